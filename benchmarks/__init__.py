@@ -1,0 +1,1 @@
+"""Benchmarks, and the seeded clusters and the referee that the tests share with them."""

@@ -1,0 +1,3 @@
+from clusterctl_cli.main import main
+
+main()

@@ -1,0 +1,158 @@
+"""One run of a command: its input, its output, the files it may write, and its exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+import click
+from click.core import ParameterSource
+
+from clusterctl.formats.documents import Document, ImportOptions
+from clusterctl.formats.emitter import to_yaml
+from clusterctl.formats.files import read_file, read_stream, write_file
+from clusterctl.formats.loader import Loaded, load_documents
+from clusterctl.formats.snapshot import write_snapshot
+from clusterctl.formats.text import decode
+from clusterctl.formats.toml import to_toml
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, Notice, Place
+from clusterctl.model.plans import Addition
+from clusterctl.model.verdicts import Verdict
+from clusterctl.planners.growth import additions, with_machines
+from clusterctl_cli.progress import ProgressBar
+from clusterctl_cli.screen import Screen
+from clusterctl_cli.text import complain
+
+DATA_FORMATS = ("json", "yaml", "toml")
+DEFAULT_FILE = "cluster.yaml"
+
+_EXIT_STATUS = {Verdict.OK: 0, Verdict.FAIL: 1, Verdict.UNDECIDED: 3}
+_MOST_WARNINGS = 12
+
+
+@dataclass
+class Invocation:
+    """The options that commands share, and what they do."""
+
+    OPTIONS: ClassVar = ("file", "output", "write", "dry_run", "add", "like", "label_attr")
+
+    file: Sequence[str] = ()
+    output: str = "table"
+    write: str | None = None
+    dry_run: bool = False
+    add: int | None = None
+    like: str | None = None
+    label_attr: Sequence[str] = ()
+    progress: ProgressBar = field(default_factory=ProgressBar)
+    """Pass it to a planner as its `progress`."""
+    _stamps: dict[Path, tuple[int, int, int] | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (self.add is None) != (self.like is None):
+            raise click.UsageError("--add and --like go together: --add 2 --like MACHINE")
+        click.get_current_context().call_on_close(self.progress.stop)
+
+    # Input
+
+    @property
+    def paths(self) -> Sequence[str]:
+        source = click.get_current_context().get_parameter_source("file")
+        from_environment = os.environ.get("CLUSTERCTL_FILE")
+        if self.file and not (from_environment and source is ParameterSource.DEFAULT_MAP):
+            return self.file
+        return [from_environment or DEFAULT_FILE]
+
+    def read(self, path: str) -> Document:
+        """The text of a file, or of stdin for `-`."""
+        if path == "-":
+            return Document("<stdin>", decode(read_stream(sys.stdin.buffer, "<stdin>"), "<stdin>"))
+        self._stamps[Path(os.path.realpath(path))] = _stamp(Path(path))
+        return Document(path, decode(read_file(path), path))
+
+    def documents(self) -> list[Document]:
+        if list(self.paths).count("-") > 1:
+            raise click.UsageError("stdin can be read only once")
+        return [self.read(path) for path in self.paths]
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        """The input as it is. Its notices are the caller's to show."""
+        documents = self.documents()
+        self.progress("reading", 0, 0)
+        return load_documents(documents, ImportOptions(tuple(self.label_attr)))
+
+    @cached_property
+    def additions(self) -> list[Addition]:
+        return additions(self.loaded.cluster, self.like, self.add or 0) if self.like else []
+
+    def cluster(self) -> Cluster:
+        """The input with any machines of `--add`. Its notices go to stderr."""
+        self.warn(self.loaded.notices)
+        return with_machines(self.loaded.cluster, self.additions)
+
+    # Output
+
+    def warn(self, notices: Iterable[Notice]) -> None:
+        messages = [notice.message for notice in notices]
+        if messages:
+            self.progress.clear()
+        for message in messages[:_MOST_WARNINGS]:
+            complain("warning", message)
+        if len(messages) > _MOST_WARNINGS:
+            complain("warning", f"and {len(messages) - _MOST_WARNINGS:,} more warnings")
+
+    def show(
+        self, document: Callable[[], Mapping[str, Any]], view: Callable[[Screen], None]
+    ) -> None:
+        """Print the result: the document as data, or the view as tables. Only one is built."""
+        if self.output == "table":
+            self.progress.stop()
+            view(Screen())
+        elif self.output == "json":
+            self.print(json.dumps(document()) + "\n")
+        else:
+            self.print((to_yaml if self.output == "yaml" else to_toml)(document()))
+
+    def print(self, text: str) -> None:
+        self.progress.stop()
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+    def save(self, path: str | None, what: str, text: Callable[[], str]) -> None:
+        """Write a file that the user named, if they did and this is no dry run."""
+        if path is None:
+            return
+        if path in ("", "-"):
+            raise InputError(f"name a file for {what}; stdout holds the result")
+        self.progress.clear()
+        if self.dry_run:
+            complain("dry run", f"would write {what} to {path}")
+            return
+        content, target = text(), Path(os.path.realpath(path))
+        if target in self._stamps and self._stamps[target] != _stamp(target):
+            hint = "nothing was written; run the command again"
+            raise InputError("the file changed after it was read", Place(path), hint)
+        write_file(path, content)
+        complain("note", f"wrote {what} to {path}")
+
+    def save_snapshot(self, result: Callable[[], Cluster]) -> None:
+        """Carry out `--write`. Call it only on `ok`, and before showing the result."""
+        self.save(self.write, "the resulting snapshot", lambda: write_snapshot(result()))
+
+    def finish(self, verdict: Verdict) -> NoReturn:
+        if self.write and verdict is not Verdict.OK:
+            complain("note", f"{self.write} was not written: the verdict is {verdict}")
+        click.get_current_context().exit(_EXIT_STATUS[verdict])
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,1 @@
+"""Bytes to model and back: snapshots, plans and the dumps of each scheduler."""

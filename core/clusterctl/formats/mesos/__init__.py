@@ -1,0 +1,5 @@
+from clusterctl.formats.documents import Document
+
+
+def recognises(document: Document) -> bool:
+    return False

@@ -1,0 +1,92 @@
+"""Checks that need the whole cluster: references that dangle, and figures that look wrong."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from clusterctl.formats.kinds import Kind, ListOf, Record, Scalar
+from clusterctl.formats.snapshot import SECTIONS, TABLES, Places
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, Notice, suggest
+from clusterctl.model.fields import Resources
+from clusterctl.model.resources import GIB, KIB, show, show_amount
+from clusterctl.model.roles import lineage
+from clusterctl.model.words import counted, listed
+
+_MOST_MEMORY = 64 * 1024 * GIB
+_MISNAMED = {"cpu": "cpus", "memory": "mem", "gpu": "gpus"}
+
+
+def check_references(cluster: Cluster, places: Places) -> None:
+    """Refuse the first record that names something which is not there."""
+    known = {name: getattr(cluster, name).keys() for name in TABLES}
+    known["roles"] = {path for role in cluster.roles for path in lineage(role)}
+    for section, kind in SECTIONS.items():
+        record = getattr(kind, "item", None)
+        if not isinstance(record, Record):
+            continue
+        held = getattr(cluster, section)
+        records = held if section in TABLES else dict(enumerate(held))
+        for target, names in _references(record, records.values()):
+            if names - known[target]:
+                key, name = next(
+                    (key, min(lost))
+                    for key, each in records.items()
+                    for where, found in _references(record, [each])
+                    if where == target and (lost := found - known[target])
+                )
+                subject = f"{record.noun} {key!r}" if section in TABLES else f"this {record.noun}"
+                cause = f"{subject} names the unknown {TABLES[target].noun} {name!r}"
+                hint = suggest(name, known[target]) or f"add it under `{target}:`"
+                raise InputError(cause, places.find(section, key), hint)
+
+
+def _references(kind: Kind, values: Iterable[Any]) -> Iterator[tuple[str, set[str]]]:
+    """Each section that the values refer to, with the ids. A column at a time is quick."""
+    if isinstance(kind, Scalar) and kind.refers_to:
+        yield kind.refers_to, set(values) - {None}
+    elif isinstance(kind, ListOf):
+        yield from _references(kind.item, chain.from_iterable(filter(None, values)))
+    elif isinstance(kind, Record) and _refers(kind):
+        records = list(filter(None, values))
+        for index, field in enumerate(kind.fields):
+            yield from _references(field.kind, map(itemgetter(index), records))
+
+
+def _refers(kind: Kind) -> bool:
+    if isinstance(kind, Record):
+        return any(_refers(field.kind) for field in kind.fields)
+    return _refers(kind.item) if isinstance(kind, ListOf) else bool(getattr(kind, "refers_to", ""))
+
+
+def overcommitment(cluster: Cluster) -> Iterator[Notice]:
+    """One notice for all the agents whose claims take more than they have."""
+    if over := cluster.overcommitted:
+        agents = listed(f"{agent} (by {show(over[agent])})" for agent in sorted(over))
+        message = f"{counted(len(over), 'agent is', 'agents are')} over-committed: {agents}"
+        yield Notice("over-committed", min(over), message)
+
+
+def suspicious_units(cluster: Cluster) -> Iterator[Notice]:
+    """Amounts that are valid but are unlikely to be what was meant."""
+    sized: list[tuple[str, str, Resources]] = [
+        *(("agent", agent.id, agent.resources) for agent in cluster.agents.values()),
+        *(("job", job.id, job.resources) for job in cluster.jobs.values()),
+        *(("claim", c.id, c.resources) for c in cluster.claims.values() if c.resources),
+    ]
+    for noun, name, resources in sized:
+        mem = resources.get("mem", 0)
+        if 0 < mem < 64 * KIB:
+            advice = "`m` means thousandths of a byte; was Mi or M meant?"
+        elif mem > _MOST_MEMORY:
+            advice = "check the unit (in a snapshot, a bare number is MiB)"
+        else:
+            continue
+        message = f"{noun} {name} has {show_amount('mem', mem)} of mem: {advice}"
+        yield Notice("suspicious-unit", name, message)
+    for wrong, right in _MISNAMED.items():
+        if misnamed := next((each for each in sized if wrong in each[2]), None):
+            noun, name, _ = misnamed
+            message = f"{noun} {name} has `{wrong}`, a resource of its own; was `{right}` meant?"
+            yield Notice("suspicious-unit", name, message)

@@ -1,0 +1,1 @@
+"""Plain, immutable data. The annotations of its records are the snapshot schema."""

@@ -1,0 +1,65 @@
+"""Machines, the agents on them, and the pools from which more can come."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from clusterctl.model.constraints import MACHINE, Taint
+from clusterctl.model.fields import EMPTY, Count, Duration, Labels, Milli, Name, Resources
+from clusterctl.model.resources import excess, show, total
+from clusterctl.model.selectors import Selector
+
+AgentState = Literal["up", "cordoned", "down"]
+
+
+class Agent(NamedTuple):
+    """What offers a machine's resources: a node, a slot, a Mesos agent."""
+
+    id: Name
+    machine: Name
+    """The machine that it runs on; by default its own id. Several agents may share one."""
+    resources: Resources = EMPTY
+    """All that it can hand out."""
+    labels: Labels = EMPTY
+    state: AgentState = "up"
+    """A cordoned agent takes only work that tolerates that; one that is down takes nothing."""
+    taints: tuple[Taint, ...] = ()
+    max_claims: Count | None = None
+    """The most claims that it holds at once: pod slots, or 1 for a static slot."""
+    attach_limits: Mapping[str, Count] = EMPTY
+    """The most volumes of each driver."""
+    reservations: Mapping[str, Resources] = EMPTY
+    """Parts of `resources` that serve only one role and the roles below it."""
+    retirement: Duration | None = None
+    """How long batch work may run here, counted from its start, before a drain stops it."""
+    vacate: Duration | None = None
+    """The most time that batch work gets between the soft signal and the kill."""
+    ranks: Mapping[str, Milli] = EMPTY
+    """How much the agent prefers each job, as HTCondor's RANK; 0 for a job that is not listed."""
+    address: str | None = None
+    """The machine's IP address, which Mesos needs to identify it."""
+    unmodelled: tuple[str, ...] = ()
+    """Rules of the agent that could not be expressed. Whether anything fits here is unknown."""
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        """The labels as rules and selectors see them."""
+        return {**self.labels, MACHINE: self.machine}
+
+    def problem(self) -> str | None:
+        if self.labels.get(MACHINE, self.machine) != self.machine:
+            return f"the label `{MACHINE}` is reserved for the machine's name; rename the label"
+        if self.reservations and (
+            over := excess(total(self.reservations.values()), self.resources)
+        ):
+            return f"its reservations exceed its resources by {show(over)}"
+        return None
+
+
+class Pool(NamedTuple):
+    """Machines that an autoscaler can add to. New ones are copies of present members."""
+
+    id: Name
+    select: Selector
+    """The present members."""
+    max: Count
+    """The most machines that the pool may have, present ones included."""

@@ -1,0 +1,54 @@
+"""Disruption budgets."""
+
+import re
+from typing import Literal, NamedTuple
+
+from clusterctl.model.fields import Count, JobId, Name
+
+
+class Portion(NamedTuple):
+    """A count such as `2`, or a percentage such as `25%`, which rounds up."""
+
+    number: int
+    percent: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Portion":
+        match = re.fullmatch(r"([0-9]{1,9})(?:\.0+)? ?(%?)", text.strip())
+        if not match or (match[2] and int(match[1]) > 100):
+            raise ValueError(f"{text!r} is not a whole number or a percentage from 0% to 100%")
+        return cls(int(match[1]), bool(match[2]))
+
+    def of(self, whole: int) -> int:
+        return -(-self.number * whole // 100) if self.percent else self.number
+
+    def __str__(self) -> str:
+        return f"{self.number}{'%' * self.percent}"
+
+
+class Budget(NamedTuple):
+    """How many instances of some jobs must stay healthy while others are evicted."""
+
+    id: Name
+    jobs: tuple[JobId, ...]
+    max_unavailable: Portion | None = None
+    min_available: Portion | None = None
+    expected: Count | None = None
+    """How many instances there should be; by default the jobs' claims and pending instances."""
+    evict_unhealthy: Literal["if-met", "always"] = "if-met"
+    """When a claim that is not healthy may go without using up the budget."""
+    stuck: str | None = None
+    """Why the scheduler allows no eviction under it, whatever the figures say."""
+
+    def required(self, instances: int) -> int:
+        """How many must stay healthy, given how many claims and pending instances there are."""
+        expected = instances if self.expected is None else self.expected
+        if self.max_unavailable is not None:
+            return max(0, expected - self.max_unavailable.of(expected))
+        return self.min_available.of(expected) if self.min_available else 0
+
+    def problem(self) -> str | None:
+        given = (self.max_unavailable is not None) + (self.min_available is not None)
+        if given == 1 or (self.stuck and not given):
+            return None
+        return "give either max_unavailable or min_available"

@@ -1,0 +1,136 @@
+"""A whole cluster at one instant."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Protocol, TypeVar
+
+from clusterctl.model.agents import Agent, Pool
+from clusterctl.model.budgets import Budget
+from clusterctl.model.errors import InputError, suggest, unknown
+from clusterctl.model.fields import Count, Instant, Resources
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.maintenance import InverseOffer, Window
+from clusterctl.model.offers import Offer, OfferFilter
+from clusterctl.model.resources import excess, total
+from clusterctl.model.roles import Framework, Role
+from clusterctl.model.scenario import Event
+from clusterctl.model.selectors import Selector
+
+Scheduler = Literal["kubernetes", "htcondor", "mesos", "aurora", "yunikorn"]
+
+
+class _Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+_Record = TypeVar("_Record", bound=_Identified)
+
+
+def by_id(records: Iterable[_Record]) -> dict[str, _Record]:
+    return {record.id: record for record in records}
+
+
+@dataclass(frozen=True, repr=False)
+class Cluster:
+    """A snapshot of a cluster: its machines, and the work that runs or waits."""
+
+    now: Instant = 0
+    """The only clock. By default the latest `started`, else the epoch."""
+    scheduler: Scheduler | None = None
+    """Who will really place the work. Left out, plans are carried out as written."""
+    offers_made: Count = 0
+    """How many offer ids are used up, so that none is given out twice."""
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+    pools: Mapping[str, Pool] = field(default_factory=dict)
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    frameworks: Mapping[str, Framework] = field(default_factory=dict)
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+    budgets: Mapping[str, Budget] = field(default_factory=dict)
+    claims: Mapping[str, Claim] = field(default_factory=dict)
+    offers: Mapping[str, Offer] = field(default_factory=dict)
+    offer_filters: tuple[OfferFilter, ...] = ()
+    inverse_offers: Mapping[str, InverseOffer] = field(default_factory=dict)
+    maintenance: Mapping[str, Window] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
+
+    @cached_property
+    def machines(self) -> Mapping[str, list[Agent]]:
+        """The agents of each machine."""
+        machines: dict[str, list[Agent]] = {}
+        for agent in self.agents.values():
+            machines.setdefault(agent.machine, []).append(agent)
+        return machines
+
+    @cached_property
+    def claims_on(self) -> Mapping[str, list[Claim]]:
+        """The claims of each agent."""
+        claims: dict[str, list[Claim]] = {agent: [] for agent in self.agents}
+        for claim in self.claims.values():
+            claims[claim.agent].append(claim)
+        return claims
+
+    @cached_property
+    def claims_of(self) -> Mapping[str, list[Claim]]:
+        """The claims of each job."""
+        claims: dict[str, list[Claim]] = {job: [] for job in self.jobs}
+        for claim in self.claims.values():
+            claims[claim.job].append(claim)
+        return claims
+
+    @cached_property
+    def used(self) -> Mapping[str, Resources]:
+        """What the claims of each agent take."""
+        sizes = {job.id: job.resources for job in self.jobs.values()}
+        return {
+            agent: total([sizes[c.job] if c.resources is None else c.resources for c in claims])
+            for agent, claims in self.claims_on.items()
+        }
+
+    @cached_property
+    def overcommitted(self) -> Mapping[str, Resources]:
+        """By how much, for each agent whose claims take more than it has."""
+        over = {name: excess(used, self.agents[name].resources) for name, used in self.used.items()}
+        return {name: amounts for name, amounts in over.items() if amounts}
+
+    def role_of(self, job: Job) -> str | None:
+        if job.role is None and job.framework and job.framework in self.frameworks:
+            return self.frameworks[job.framework].role
+        return job.role
+
+    def select_machines(
+        self, names: Iterable[str] = (), selector: Selector | None = None
+    ) -> list[str]:
+        """The named machines, then those with an agent that the selector matches."""
+        chosen = dict.fromkeys(names)
+        for name in chosen:
+            if name in self.agents and name not in self.machines:
+                machine = self.agents[name].machine
+                raise InputError(f"{name!r} is an agent", hint=f"name its machine, {machine!r}")
+            if name not in self.machines:
+                raise unknown("machine", name, self.machines)
+        if selector is not None:
+            matched = [a.machine for a in self.agents.values() if selector.matches(a.all_labels)]
+            if not matched:
+                raise InputError(f"no machine matches {str(selector)!r}", hint=self._near(selector))
+            chosen.update(dict.fromkeys(matched))
+        return list(chosen)
+
+    def label_values(self, key: str) -> list[str]:
+        """The values that a label has in this cluster. A label that no agent has is an error."""
+        labels = [agent.all_labels for agent in self.agents.values()]
+        if values := {each[key] for each in labels if key in each}:
+            return sorted(values)
+        raise unknown("label", key, {name for each in labels for name in each})
+
+    def _near(self, selector: Selector) -> str | None:
+        for key, operator, values in selector.requirements:
+            if operator == "in" and values:
+                try:
+                    known = self.label_values(key)
+                except InputError as error:
+                    return f"no machine has the label {key!r}; {error.hint or 'check the key'}"
+                if not set(values) & set(known):
+                    return suggest(values[0], known)
+        return None

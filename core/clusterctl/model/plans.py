@@ -1,0 +1,87 @@
+"""Drain plans: values that say what to do, and the policy under which they hold."""
+
+from typing import Literal, NamedTuple
+
+from clusterctl.model.budgets import Portion
+from clusterctl.model.fields import Count, Name
+
+Fate = Literal["move", "wait", "finish", "lose", "yield", "gone"]
+"""What becomes of an evicted claim.
+
+It runs again elsewhere (`move`), or when its machine is back (`wait`). It goes back to pending,
+as batch work (`finish`) or as expendable work (`yield`). Or it ends for good, having no
+controller (`lose`) or being on its way out already (`gone`).
+"""
+
+
+class PlanError(Exception):
+    """A plan does not hold on a cluster. The message names the first step that fails."""
+
+
+class Move(NamedTuple):
+    """The eviction of one claim, and the agent that takes it if its fate is `move`."""
+
+    claim: Name
+    source: Name
+    target: Name | None = None
+    fate: Fate = "move"
+
+
+Step = tuple[Move, ...]
+"""Claims that are evicted together, then placed in this order."""
+
+
+class Wave(NamedTuple):
+    """Machines that are cordoned together, emptied, serviced and put back in use."""
+
+    machines: tuple[Name, ...]
+    steps: tuple[Step, ...] = ()
+
+
+class Addition(NamedTuple):
+    """An empty copy of a machine, added before the first wave."""
+
+    machine: Name
+    like: Name
+    pool: str | None = None
+
+
+class DrainPolicy(NamedTuple):
+    """What the operator allows a drain to do."""
+
+    rolling: bool = False
+    """Drain in as many waves as it takes."""
+    max_down: Portion | None = None
+    """The most machines in a rolling wave; by default 10% of the cluster's."""
+    by: str | None = None
+    """Keep each wave inside one value of this label."""
+    retire: bool = False
+    """The machines are all cordoned from the start, and never come back."""
+    force: bool = False
+    """Evict claims that would not come back."""
+    delete_local_data: bool = False
+    """Evict claims that keep data on their machine."""
+    expendable_below: int | None = None
+    """Claims of a priority below this need no new place, and give theirs up to others."""
+    allow_waiting: bool = False
+    """A claim with nowhere to go may stay down, within its budgets, until its machine is back."""
+    make_room: bool = False
+    """Claims on other machines may move, when nothing else works."""
+    assume_movable: bool = False
+    """Treat an unknown fit as yes."""
+    directed: bool = False
+    """The operator will steer each claim to the agent that the plan names."""
+    require_robust: bool = False
+    """Accept only a plan that is proved to work wherever a scheduler puts the claims."""
+    skip_blocked: bool = False
+    """Leave out machines that cannot be drained."""
+
+
+class DrainPlan(NamedTuple):
+    """How to take machines down."""
+
+    waves: tuple[Wave, ...]
+    policy: DrainPolicy = DrainPolicy()
+    additions: tuple[Addition, ...] = ()
+    lower_bound: Count = 1
+    """A proven minimum of waves."""

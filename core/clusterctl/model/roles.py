@@ -1,0 +1,55 @@
+"""Who pays for work: a tree of roles, and the frameworks in them."""
+
+from typing import Literal, NamedTuple
+
+from clusterctl.model.fields import EMPTY, Duration, Milli, Name, Resources, RoleId
+from clusterctl.model.resources import UNIT, excess, show
+
+
+class Role(NamedTuple):
+    """A share of the cluster. Its id is a path such as `eng/ml`; parents need not be listed."""
+
+    id: Name
+    weight: Milli = UNIT
+    """Its share beside its siblings."""
+    guarantee: Resources = EMPTY
+    """What it gets before fairness is considered."""
+    limit: Resources = EMPTY
+    """The most that it and the roles below it may hold. A resource not named is unlimited."""
+    priority_offset: int = 0
+    """Added to the priority of its work, as in YuniKorn."""
+    priority_fence: bool = False
+    """Outside it, its work has just the offset as priority."""
+    preemption: Literal["default", "fence", "disabled"] = "default"
+    """A fence keeps its work from preempting outside it; `disabled` shields its work."""
+    preemption_delay: Duration | None = None
+    """How long its work waits before it preempts."""
+
+    def problem(self) -> str | None:
+        if not all(self.id.split("/")):
+            return "a role's path has no empty parts; write it as eng/ml"
+        if self.weight <= 0:
+            return "the weight must be above zero"
+        limited = {name: amount for name, amount in self.guarantee.items() if name in self.limit}
+        if over := excess(limited, self.limit):
+            return f"the guarantee is above the limit by {show(over)}"
+        return None
+
+
+class Framework(NamedTuple):
+    """What submits jobs and answers offers: a Mesos framework, a user, an application."""
+
+    id: Name
+    name: str | None = None
+    """What people call it, if the id does not say."""
+    role: RoleId | None = None
+    suppressed: bool = False
+    """It wants no offers for now."""
+    user_priority: Milli | None = None
+    """HTCondor's effective user priority; lower is better."""
+
+
+def lineage(role: str) -> list[str]:
+    """A role and its ancestors, nearest first."""
+    parts = role.split("/")
+    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]

@@ -1,0 +1,45 @@
+"""What every planner shares: the three answers, blockers, and the limit on searching."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+DEFAULT_EFFORT = 2_000_000
+
+Progress = Callable[[str, int, int], None]
+"""Told what is being done, how much of it is done, and how much there is (0 if unknown)."""
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    """The reporter for callers that show nothing."""
+
+
+class Verdict(StrEnum):
+    """`ok` rests on a checked plan and `fail` on a cause or a proof. All else is `undecided`."""
+
+    OK = "ok"
+    FAIL = "fail"
+    UNDECIDED = "undecided"
+
+
+class Blocker(NamedTuple):
+    """One reason for a no, and what would lift it."""
+
+    rule: str
+    subject: str
+    message: str
+    fix: str
+
+
+class Effort:
+    """A limit on a search, counted in steps so that results repeat on any computer."""
+
+    __slots__ = ("left",)
+
+    def __init__(self, steps: int = DEFAULT_EFFORT) -> None:
+        self.left = steps
+
+    def spend(self, steps: int = 1) -> bool:
+        """Take steps from what is left; False once there were not enough."""
+        self.left -= steps
+        return self.left >= 0

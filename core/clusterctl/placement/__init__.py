@@ -1,0 +1,1 @@
+"""The ledger, the fit rule with its reasons, and the packing search."""

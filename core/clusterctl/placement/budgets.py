@@ -1,0 +1,91 @@
+"""Disruption budgets, followed as a ledger changes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from clusterctl.model.budgets import Budget
+from clusterctl.model.jobs import Claim
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+
+
+def is_available(claim: Claim, node: Node) -> bool:
+    return claim.healthy and claim.phase == "running" and node.state != "down"
+
+
+class Gauge:
+    """One budget's figures. An evicted claim counts as unavailable until it is placed again."""
+
+    __slots__ = ("_literal", "budget", "healthy", "required")
+
+    def __init__(self, budget: Budget, required: int, literal: bool) -> None:
+        self.budget = budget
+        self.required = required
+        self.healthy = 0
+        self._literal = literal
+
+    def count(self, claim: Claim, node: Node, change: int) -> None:
+        if is_available(claim, node):
+            self.healthy += change
+
+    @property
+    def allowed(self) -> int:
+        """How many more evictions it allows now."""
+        return 0 if self.budget.stuck else max(0, self.healthy - self.required)
+
+    def cost(self, claim: Claim, node: Node) -> int:
+        """What evicting the claim takes from `allowed`: 1 or 0."""
+        if claim.phase != "running" or node.state == "down":
+            return 0
+        if claim.healthy:
+            return 1
+        if self.budget.evict_unhealthy == "always":
+            return 0
+        # Kubernetes waives the charge only if the budget needs somebody and has them.
+        met = self.healthy >= self.required and (self.required > 0 or not self._literal)
+        return 0 if met else 1
+
+
+class Budgets:
+    """The budgets of a ledger's cluster. Make one per ledger: each gauge watches it for good."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._on_kubernetes = ledger.cluster.scheduler == "kubernetes"
+        self._covering: dict[str, list[Budget]] = {}
+        for budget in ledger.cluster.budgets.values():
+            for job in dict.fromkeys(budget.jobs):
+                self._covering.setdefault(job, []).append(budget)
+        self._gauges: dict[str, Gauge] = {}
+        self._of_job: dict[str, tuple[Gauge, ...]] = {}
+
+    def of_job(self, job: str) -> tuple[Gauge, ...]:
+        if job not in self._of_job:
+            self._of_job[job] = tuple(map(self.gauge, self._covering.get(job, ())))
+        return self._of_job[job]
+
+    def gauge(self, budget: Budget) -> Gauge:
+        if budget.id not in self._gauges:
+            cluster, jobs = self._ledger.cluster, frozenset(budget.jobs)
+            instances = sum(cluster.jobs[job].pending for job in jobs) + sum(
+                claim.phase != "terminating" for job in jobs for claim in cluster.claims_of[job]
+            )
+            gauge = Gauge(budget, budget.required(instances), self._on_kubernetes)
+            self._ledger.tallies.watch(jobs, gauge)
+            self._gauges[budget.id] = gauge
+        return self._gauges[budget.id]
+
+    def charged(self, claim: Claim) -> list[Gauge]:
+        """The budgets that evicting the claim would take one from."""
+        node = self._ledger.nodes[claim.agent]
+        return [gauge for gauge in self.of_job(claim.job) if gauge.cost(claim, node)]
+
+    def broken_by(self, claims: Iterable[Claim]) -> list[Gauge]:
+        """The budgets that do not allow these claims, all still placed, to go together."""
+        costs = Counter(gauge for claim in claims for gauge in self.charged(claim))
+        return [gauge for gauge, cost in costs.items() if cost > gauge.allowed]
+
+    def is_ambiguous(self, claim: Claim) -> bool:
+        """Kubernetes's eviction API refuses a running pod that several budgets select."""
+        several = len(self._covering.get(claim.job, ())) > 1
+        return self._on_kubernetes and several and claim.phase == "running"

@@ -1,0 +1,61 @@
+"""An agent as the ledger keeps it."""
+
+import sys
+from collections import Counter
+
+from clusterctl.model.agents import Agent
+from clusterctl.model.fields import Resources
+from clusterctl.model.jobs import Claim
+
+PortUse = tuple[int, int, str, str | None]
+"""The first and last port, the protocol, and the address (None for all)."""
+
+
+class Node:
+    """The changing state of one agent. Anyone may read it; only the ledger writes it."""
+
+    __slots__ = (
+        "agent",
+        "capacity",
+        "claims",
+        "doubts",
+        "free",
+        "id",
+        "index",
+        "labels",
+        "mounts",
+        "ports",
+        "slots",
+        "state",
+        "used_by_role",
+    )
+
+    def __init__(self, agent: Agent, index: int) -> None:
+        self.id = agent.id
+        self.index = index
+        """Its position in the file, which breaks ties."""
+        self.capacity: list[int] = []
+        self.free: list[int] = []
+        """By the ledger's dimensions. Negative where the agent is over-committed."""
+        self.claims: dict[str, Claim] = {}
+        self.ports: dict[str, tuple[PortUse, ...]] = {}
+        self.mounts: dict[str, Counter[str]] = {}
+        """For each driver, how many claims mount each volume."""
+        self.doubts: dict[str, tuple[str, ...]] = {}
+        """The unmodelled rules of residents that might keep a newcomer away."""
+        self.used_by_role: dict[str | None, Counter[str]] = {}
+        """Kept only where there are reservations."""
+        self.describe(agent)
+
+    def describe(self, agent: Agent) -> None:
+        self.agent = agent
+        self.state = agent.state
+        self.labels = agent.all_labels
+        self.slots = sys.maxsize if agent.max_claims is None else agent.max_claims
+
+    def charge(self, role: str | None, resources: Resources, sign: int) -> None:
+        used = self.used_by_role.setdefault(role, Counter())
+        used.update({name: sign * amount for name, amount in resources.items()})
+
+    def __repr__(self) -> str:
+        return f"<Node {self.id}>"

@@ -1,0 +1,42 @@
+"""Why a job does not fit an agent."""
+
+from enum import Enum, StrEnum
+from typing import NamedTuple
+
+from clusterctl.model.fields import EMPTY, Resources
+
+
+class Fit(Enum):
+    """`ok` may rest on YES alone; `fail` must hold even if UNKNOWN is yes."""
+
+    NO = 0
+    UNKNOWN = 1
+    YES = 2
+
+
+class Rule(StrEnum):
+    """The parts of the fit rule, from the hardest to change to the easiest."""
+
+    AGENT_STATE = "agent-state"
+    VOLUME = "volume"
+    LABELS = "labels"
+    TAINT = "taint"
+    ANTI_AFFINITY = "anti-affinity"
+    MAX_PER = "max-per"
+    AFFINITY = "affinity"
+    SPREAD = "spread"
+    HOST_PORT = "host-port"
+    ATTACH_LIMIT = "attach-limit"
+    POD_SLOTS = "pod-slots"
+    RESERVATION = "reservation"
+    RESOURCES = "resources"
+    UNMODELLED = "unmodelled"
+
+
+class Reason(NamedTuple):
+    """One rule's objection. The message reads well when followed by "on AGENT"."""
+
+    rule: Rule
+    message: str
+    short: Resources = EMPTY
+    """How much more room it would take."""

@@ -1,0 +1,1 @@
+"""The plan checker. It replays a plan on a fresh ledger, and trusts nothing that planned it."""

@@ -1,0 +1,69 @@
+"""Adding machines: empty copies of ones that are there."""
+
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
+from itertools import count, islice
+
+from clusterctl.model.agents import Agent
+from clusterctl.model.cluster import Cluster, by_id
+from clusterctl.model.errors import InputError
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Addition
+
+_HOST_LABEL = "kubernetes.io/hostname"
+
+
+def additions(cluster: Cluster, like: str, number: int, pool: str | None = None) -> list[Addition]:
+    """Name some copies of a machine."""
+    cluster.select_machines([like])
+    names = _free_names(like, {*cluster.machines, *cluster.agents})
+    return [Addition(name, like, pool) for name in islice(names, number)]
+
+
+def _free_names(like: str, taken: Container[str]) -> Iterator[str]:
+    return (name for n in count(1) if (name := f"{like}-new-{n}") not in taken)
+
+
+def copy_machine(cluster: Cluster, addition: Addition) -> tuple[list[Agent], list[Claim]]:
+    """The new agents, up and with the original's labels and taints, and their `stay` claims."""
+    name, like = addition.machine, addition.like
+    agents, claims = [], []
+    for original in cluster.machines[like]:
+        alone = len(cluster.machines[like]) == 1
+        labels = {
+            key: name if key == _HOST_LABEL or value in (like, original.id) else value
+            for key, value in original.labels.items()
+        }
+        agent = original._replace(
+            id=name if alone else f"{original.id}@{name}",
+            machine=name,
+            labels=labels,
+            state="up",
+            address=None,
+        )
+        agents.append(agent)
+        claims += [
+            claim._replace(id=f"{claim.id}@{name}", agent=agent.id, started=cluster.now)
+            for claim in cluster.claims_on[original.id]
+            if cluster.jobs[claim.job].on_drain == "stay" and claim.phase != "terminating"
+        ]
+    return agents, claims
+
+
+def with_machines(cluster: Cluster, added: Iterable[Addition]) -> Cluster:
+    agents: list[Agent] = []
+    claims: list[Claim] = []
+    for addition in added:
+        cluster.select_machines([addition.like])
+        if addition.machine in cluster.machines or addition.machine in cluster.agents:
+            raise InputError(f"the new machine {addition.machine!r} is there already")
+        new_agents, new_claims = copy_machine(cluster, addition)
+        agents += new_agents
+        claims += new_claims
+    if not agents:
+        return cluster
+    return replace(
+        cluster,
+        agents={**cluster.agents, **by_id(agents)},
+        claims={**cluster.claims, **by_id(claims)},
+    )

@@ -1,0 +1,1 @@
+"""Transition tables with no I/O."""

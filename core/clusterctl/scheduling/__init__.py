@@ -1,0 +1,1 @@
+"""The allocator and the slot finder, both incremental on a ledger, and their policies."""

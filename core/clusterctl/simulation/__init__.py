@@ -1,0 +1,1 @@
+"""A cluster over time, on a virtual clock."""
