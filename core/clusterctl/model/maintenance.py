@@ -1,5 +1,6 @@
 """Maintenance windows, and the inverse offers that ask frameworks to give resources back."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from clusterctl.model.fields import (
@@ -11,6 +12,8 @@ from clusterctl.model.fields import (
     Name,
     Resources,
 )
+
+Answer = Literal["accept", "decline"]
 
 
 class Unavailability(NamedTuple):
@@ -30,6 +33,25 @@ class Window(NamedTuple):
     id: Name
     machines: tuple[Name, ...]
     unavailability: Unavailability
+    down: tuple[Name, ...] = ()
+    """Those of its machines that have been taken down. The others are draining."""
+    addresses: Mapping[str, str] = EMPTY
+    """The IP addresses of those of its machines that have no agent to tell it."""
+
+    def problem(self) -> str | None:
+        if not self.machines:
+            return "it has no machines"
+        if strangers := {*self.down, *self.addresses} - {*self.machines}:
+            return f"{min(strangers)!r} is not one of its `machines`"
+        return None
+
+    def without(self, machines: Iterable[str]) -> "Window":
+        gone = set(machines)
+        return self._replace(
+            machines=tuple(name for name in self.machines if name not in gone),
+            down=tuple(name for name in self.down if name not in gone),
+            addresses={name: ip for name, ip in self.addresses.items() if name not in gone},
+        )
 
 
 class InverseOffer(NamedTuple):
@@ -44,5 +66,12 @@ class InverseOffer(NamedTuple):
     """Empty means all."""
     claims: tuple[Name, ...] = ()
     """The particular claims that are meant, if any."""
-    answer: Literal["accept", "decline"] | None = None
+    answer: Answer | None = None
+    """Left out, it is outstanding. An answer is advice, and frees nothing."""
     answered: Instant | None = None
+    refused_until: Instant | None = None
+    """After an answer, the framework is not asked about this agent again before this."""
+
+
+def windows_by_machine(windows: Mapping[str, Window]) -> dict[str, Window]:
+    return {machine: window for window in windows.values() for machine in window.machines}
