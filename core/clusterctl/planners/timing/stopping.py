@@ -1,0 +1,94 @@
+"""How long one claim takes to stop, and the work that goes with it.
+
+Batch work follows HTCondor's predictions: with R of retirement left, counted from the job's start,
+and a vacate time V, a graceful drain takes max(R, V) and a quick one V.
+"""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from clusterctl.model.clock import SECOND
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.fields import Duration, Instant
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import UNIT
+from clusterctl.model.timing import Mode
+
+
+class Stop(NamedTuple):
+    """When a claim is gone, at worst, as a function of when its drain begins."""
+
+    least: Duration = 0
+    """What it gets in any case."""
+    retires: Instant | None = None
+    """It may run on until this,"""
+    most: Duration | None = None
+    """but for no longer than this."""
+    ends: Instant | None = None
+    """When it ends by itself."""
+
+    def end(self, told: Instant) -> Instant:
+        end = told + self.least
+        if self.retires is not None:
+            end = max(end, self.retires)
+        if self.most is not None:
+            end = min(end, told + self.most)
+        return end if self.ends is None else max(told, min(end, self.ends))
+
+    def latest(self, by: Instant) -> Instant:
+        """The last moment to begin so that it is gone `by` then, given that some moment will do."""
+        if self.ends is not None and self.ends <= by:
+            return by
+        if self.most is not None and self.retires is not None and self.retires > by:
+            return by - self.most
+        return by - self.least
+
+
+def stop_of(cluster: Cluster, claim: Claim, mode: Mode) -> Stop:
+    job = cluster.jobs[claim.job]
+    if job.on_drain != "finish":
+        return Stop(0 if mode == "fast" else job.grace or 0)
+    agent, started = cluster.agents[claim.agent], _started(cluster, claim)
+    # A claim that has outlived its runtime says nothing about when it will end.
+    ends = started + job.runtime if job.runtime and started + job.runtime > cluster.now else None
+    if mode == "fast":
+        return Stop(ends=ends)
+    wish = job.grace if job.vacate is None else job.vacate
+    vacate = _smaller(agent.vacate, wish) or 0
+    retires = None
+    if agent.retirement is not None or cluster.scheduler is None:
+        limit = _smaller(agent.retirement, job.retirement)
+        retires = None if limit is None else started + limit
+    if mode == "quick":
+        # A wish for more than the machine gives is granted as far as retirement covers it.
+        return Stop(vacate, retires, max(vacate, wish or 0), ends)
+    if retires is None and cluster.scheduler is None:
+        retires = ends
+    return Stop(vacate, retires, None, ends)
+
+
+def loses_work(job: Job) -> bool:
+    """Whether an evicted instance must start again from nothing, unlike a service that moves."""
+    return job.on_drain in ("finish", "lose") or not job.safe_to_evict
+
+
+def lost_work(cluster: Cluster, claim: Claim, mode: Mode, told: Instant) -> Fraction:
+    """The cpu-seconds thrown away, at worst, if the claim's drain begins at `told`."""
+    job = cluster.jobs[claim.job]
+    if not loses_work(job) or claim.phase == "terminating":
+        return Fraction()
+    stop = stop_of(cluster, claim, mode)
+    end = stop.end(told)
+    if stop.ends is not None and stop.ends <= end:
+        return Fraction()
+    return Fraction(
+        claim.size(job).get("cpus", 0) * (end - _started(cluster, claim)), UNIT * SECOND
+    )
+
+
+def _started(cluster: Cluster, claim: Claim) -> Instant:
+    return cluster.now - claim.age(cluster.now)
+
+
+def _smaller(first: Duration | None, second: Duration | None) -> Duration | None:
+    return min((limit for limit in (first, second) if limit is not None), default=None)

@@ -1,0 +1,97 @@
+"""A plan laid out in time, from its start onwards."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.fields import Duration, Instant
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import DrainPlan, Move, Wave
+from clusterctl.model.timing import Mode, Timing
+from clusterctl.planners.timing.stopping import loses_work, lost_work, stop_of
+
+Losses = Mapping[str | None, Fraction]
+"""Cpu-seconds by role; None stands for work without one."""
+
+
+class Span(NamedTuple):
+    """One wave in time."""
+
+    start: Instant
+    steps: tuple[Instant, ...]
+    """When each step begins."""
+    emptied: Instant
+    """Its claims are gone, and those that move are running again."""
+    end: Instant
+    """Its machines are back, and the claims that waited for them are running again."""
+
+
+class Timeline(NamedTuple):
+    """The worst case: every claim takes all the time that it may."""
+
+    start: Instant
+    end: Instant
+    waves: tuple[Span, ...]
+    lost: Losses
+
+    @property
+    def length(self) -> Duration:
+        return self.end - self.start
+
+
+class Pace:
+    """What a cluster's jobs mean for the length of a step."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        jobs = cluster.jobs.values()
+        guarded = {job for budget in cluster.budgets.values() for job in budget.jobs}
+        self.retiring = {job.id for job in jobs if job.on_drain == "finish"} - guarded
+        """Batch work that no budget holds back. It retires from the start of its wave."""
+        self._timed = {job.id for job in jobs if job.grace or job.startup or loses_work(job)}
+
+    def timed(self, moves: Iterable[Move]) -> Iterator[tuple[Claim, Duration]]:
+        """The claims that take time or lose work, and how long each one's step waits after it."""
+        claims, jobs = self._cluster.claims, self._cluster.jobs
+        for move in moves if self._timed else ():
+            if (claim := claims[move.claim]).job in self._timed:
+                yield claim, (jobs[claim.job].startup or 0) if move.fate == "move" else 0
+
+    def restart(self, wave: Wave) -> Duration:
+        """How long the claims that waited for their machines take to start."""
+        waiting = (move for step in wave.steps for move in step if move.fate == "wait")
+        jobs = self._cluster.jobs
+        return max((jobs[claim.job].startup or 0 for claim, _ in self.timed(waiting)), default=0)
+
+
+def timeline(cluster: Cluster, plan: DrainPlan, timing: Timing) -> Timeline:
+    """Steps follow one another; each lasts until its slowest claim has stopped and restarted."""
+    pace, spans = Pace(cluster), []
+    told: list[tuple[Claim, Instant]] = []
+    start = opens = timing.begins(cluster.now)
+    for wave in plan.waves:
+        clock, steps = opens, []
+        for step in wave.steps:
+            steps.append(clock)
+            for claim, startup in pace.timed(step):
+                at = opens if claim.job in pace.retiring else steps[-1]
+                clock = max(clock, stop_of(cluster, claim, timing.mode).end(at) + startup)
+                told.append((claim, at))
+        end = clock + timing.service_time + pace.restart(wave)
+        spans.append(Span(opens, tuple(steps), clock, end))
+        opens = max(end, opens + (timing.duration or 0))
+    end = spans[-1].end if spans else start
+    return Timeline(start, end, tuple(spans), losses(cluster, told, timing.mode))
+
+
+def losses(cluster: Cluster, told: Iterable[tuple[Claim, Instant]], mode: Mode) -> Losses:
+    """The work lost if each claim's drain begins at the time beside it."""
+    lossy = {job.id: cluster.role_of(job) for job in cluster.jobs.values() if loses_work(job)}
+    # A claim that is moved twice loses all its work up to the second time, once.
+    last = {claim.id: (claim, at) for claim, at in told if claim.job in lossy}
+    lost: dict[str | None, Fraction] = defaultdict(Fraction)
+    for claim, at in last.values():
+        lost[lossy[claim.job]] += lost_work(cluster, claim, mode, at)
+    return {role: work for role, work in lost.items() if work}
