@@ -1,5 +1,53 @@
-from clusterctl.formats.documents import Document
+"""Apache YuniKorn: queues.yaml, the state dump, REST replies and the scheduler interface."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from clusterctl.formats.documents import Document, Imported, ImportOptions
+
+_PARTITIONS = re.compile(r"""^(?:\{\s*| {0,8})["']?partitions["']? *:""", re.MULTILINE)
+_EMBEDDED = re.compile(r"""^ +["']?queues\.yaml["']? *:""", re.MULTILINE)
+_DUMP_KEYS = frozenset({"nodes", "queues", "applications", "apps"})
+_REPLY_KEYS = frozenset({"nodeID", "nodesInfo", "applicationID", "queuename", "clusterId"})
+
+
+def holds_queues(document: Document) -> bool:
+    """Whether the file is a queues.yaml, bare or in its ConfigMap."""
+    if document.json is None:
+        found = _PARTITIONS.search(document.text) or _EMBEDDED.search(document.text)
+        return bool(found) and not document.has_key("agents")
+    return not _is_dump(document) and any(map(_is_configuration, document.json))
 
 
 def recognises(document: Document) -> bool:
+    return _is_dump(document) or holds_queues(document)
+
+
+def read(documents: Sequence[Document], options: ImportOptions) -> Imported:
+    from clusterctl.formats.yunikorn.importer import import_documents
+
+    dumps = [document for document in documents if _is_dump(document)]
+    return import_documents(dumps, [each for each in documents if each not in dumps])
+
+
+def _is_configuration(value: Any) -> bool:
+    if type(value) is not dict:
+        return False
+    if type(value.get("items")) is list:
+        return any(map(_is_config_map, value["items"]))
+    return "partitions" in value or _is_config_map(value)
+
+
+def _is_config_map(value: Any) -> bool:
+    return type(value) is dict and type(data := value.get("data")) is dict and "queues.yaml" in data
+
+
+def _is_dump(document: Document) -> bool:
+    for value in document.json or ():
+        record = value[0] if type(value) is list and value else value
+        if type(record) is dict:
+            keys = {key.lower() for key in record}
+            if record.keys() & _REPLY_KEYS or ("partitions" in keys and keys & _DUMP_KEYS):
+                return True
     return False

@@ -1,0 +1,68 @@
+"""YuniKorn's names and units, and what they are in the model."""
+
+from collections.abc import Iterable
+
+from clusterctl.model.fields import Resources
+from clusterctl.model.resources import UNIT, in_order, show_amount
+
+ROOT = "root"
+DEFAULT_PARTITION = "default"
+LARGEST = 2**63 - 1
+"""Every quantity is an int64."""
+
+PARTITION_ATTRIBUTE = "si/node-partition"
+REQUIRED_NODE_TAG = "yunikorn.apache.org/requiredNode"
+FOREIGN_TAG = "foreign"
+
+_RESOURCES = {
+    "vcore": "cpus",
+    "memory": "mem",
+    "ephemeral-storage": "disk",
+    "nvidia.com/gpu": "gpus",
+}
+_NATIVE = {ours: theirs for theirs, ours in _RESOURCES.items()}
+# A queue's name may hold a slash but no dot, so the swap loses nothing.
+_SWAP = str.maketrans("./", "/.")
+
+
+def resource_name(native: str) -> str:
+    return _RESOURCES.get(native, native)
+
+
+def to_resources(quantities: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """The model's amounts, from millicores, bytes and plain counts."""
+    resources: dict[str, int] = {}
+    for native, quantity in quantities:
+        name = resource_name(native)
+        resources[name] = resources.get(name, 0) + quantity * (1 if native == "vcore" else UNIT)
+    return resources
+
+
+def to_quantities(resources: Resources) -> dict[str, int]:
+    """Millicores, bytes and plain counts, rounded up."""
+    return {
+        _NATIVE.get(name, name): amount if name == "cpus" else -(-amount // UNIT)
+        for name, amount in resources.items()
+    }
+
+
+def show_native(resources: Resources) -> str:
+    """`2 vcore, 1Gi memory`: for messages about a file that uses those names."""
+    return ", ".join(
+        f"{show_amount(name, resources[name])} {_NATIVE.get(name, name)}"
+        for name in in_order(resources)
+    )
+
+
+def role_of_queue(path: str) -> str | None:
+    """`root.eng.ml` is the role `eng/ml`. The root is the whole cluster, and no role."""
+    return None if path == ROOT else path.removeprefix(f"{ROOT}.").translate(_SWAP)
+
+
+def queue_of_role(role: str | None) -> str:
+    return f"{ROOT}.{role.translate(_SWAP)}" if role else ROOT
+
+
+def short_partition(name: str) -> str:
+    """A partition's name without the `[rmID]` before it."""
+    return (name.partition("]")[2] if name.startswith("[") else name) or DEFAULT_PARTITION

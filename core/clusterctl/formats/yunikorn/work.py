@@ -1,0 +1,80 @@
+"""YuniKorn's nodes and requests as the model's agents and jobs, whichever way they arrive."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from clusterctl.formats.yunikorn.names import PARTITION_ATTRIBUTE
+from clusterctl.model.agents import Agent
+from clusterctl.model.constraints import CORDON, MACHINE, Toleration
+from clusterctl.model.fields import EMPTY, Resources
+from clusterctl.model.jobs import Job
+
+ORIGINATOR = "yunikorn.apache.org/originator"
+"""The label of the job that made its application, which is the last to be preempted."""
+TASK_GROUP = "yunikorn.apache.org/task-group-name"
+PLACEHOLDER = "yunikorn.apache.org/placeholder"
+
+_ONTO_CORDONED = (Toleration(CORDON.key),)
+
+
+class Needs(NamedTuple):
+    """What tells the requests of one application apart. Equal ones are instances of one job."""
+
+    size: tuple[tuple[str, int], ...]
+    """The model's amounts that are above zero, sorted by name."""
+    priority: int = 0
+    required_node: str = ""
+    task_group: str = ""
+    placeholder: bool = False
+    originator: bool = False
+    preemptible: bool = False
+    preempts: bool = False
+
+    def job(self, name: str, application: str | None, **more: Any) -> Job:
+        labels = {
+            ORIGINATOR: self.originator and "true",
+            TASK_GROUP: self.task_group,
+            PLACEHOLDER: self.placeholder and "true",
+        }
+        job = Job(
+            name,
+            framework=application,
+            resources=dict(self.size),
+            priority=self.priority,
+            preemptible=self.preemptible,
+            preempts=self.preempts,
+            labels={key: value for key, value in labels.items() if value} or EMPTY,
+            **more,
+        )
+        if not self.required_node:
+            return job
+        # The Kubernetes shim names a node only for the pods of a DaemonSet.
+        pinned = {MACHINE: (self.required_node,)}
+        return job._replace(require=pinned, tolerations=_ONTO_CORDONED, on_drain="stay")
+
+    @classmethod
+    def of(cls, job: Job) -> "Needs":
+        return cls(
+            size_of(job.resources),
+            job.priority,
+            required_node(job) or "",
+            job.labels.get(TASK_GROUP, ""),
+            PLACEHOLDER in job.labels,
+            ORIGINATOR in job.labels,
+            job.preemptible,
+            job.preempts,
+        )
+
+
+def size_of(resources: Resources) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted(item for item in resources.items() if item[1]))
+
+
+def required_node(job: Job) -> str | None:
+    machines = job.require.get(MACHINE, ())
+    return machines[0] if len(machines) == 1 else None
+
+
+def to_agent(name: str, size: Resources, attributes: Mapping[str, str], schedulable: bool) -> Agent:
+    labels = {k: v for k, v in attributes.items() if k not in (MACHINE, PARTITION_ATTRIBUTE)}
+    return Agent(name, name, size, labels, "up" if schedulable else "cordoned")
