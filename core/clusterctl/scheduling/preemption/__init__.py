@@ -1,0 +1,1 @@
+"""The slot finder, and each scheduler's rules for choosing victims."""

@@ -1,0 +1,209 @@
+"""The least harm: the lowest top priority, then the fewest victims, then the least time lost."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.verdicts import Effort
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.reasons import Rule
+from clusterctl.scheduling.preemption.cover import Cover, Item, fewest
+from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+
+_SHARE_OF_EFFORT = 20
+"""One agent may use this part of the effort that is left."""
+_FREE_STEPS = 8
+"""For each candidate, the steps that an agent gets even when no effort is left."""
+
+
+class Best(Policy):
+    """Exact on each agent. A slot costs its budget overdraft, top priority, size and age."""
+
+    def __init__(self, ledger: Ledger, break_budgets: bool = False) -> None:
+        super().__init__(ledger)
+        self.break_budgets = break_budgets
+
+    def may_evict(self, job: Job, claim: Claim) -> bool:
+        return self.outranks(job, claim)
+
+    def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
+        if not victims:
+            # The fullest agent, which leaves the large holes for others.
+            return (sum([free / size for free, size in zip(node.free, node.capacity) if size]),)  # noqa: B905
+        age = sum(claim.age(self.now) for claim in victims)
+        return self.overdraft(victims), max(map(self.priority, victims)), len(victims), age
+
+    def overdraft(self, victims: Sequence[Claim]) -> int:
+        """By how many evictions they would overdraw budgets, all told."""
+        charges = Counter(gauge for claim in victims for gauge in self.budgets.charged(claim))
+        return sum(max(0, charge - gauge.allowed) for gauge, charge in charges.items())
+
+    def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
+        """What the slot would cost if only resources counted, and each of them alone."""
+        jobs, names = self.ledger.jobs, self.ledger.resource_names
+        short = {names[d]: n - node.free[d] for d, n in request.shape.demand if n > node.free[d]}
+        pool: list[Claim] = []
+        for top, peers in groupby(sorted(candidates, key=self.priority), self.priority):
+            pool += peers
+            sizes = [claim.size(jobs[claim.job]) for claim in pool]
+            counts = [fewest([size.get(name, 0) for size in sizes], n) for name, n in short.items()]
+            if None not in counts:
+                count = max([1, *filter(None, counts)])
+                return 0, top, count, sum(sorted([claim.age(self.now) for claim in pool])[:count])
+        return None
+
+    def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        if self.admits(request, node):
+            return []
+        steps = max(request.effort.left // _SHARE_OF_EFFORT, _FREE_STEPS * len(candidates))
+        effort = Effort(steps)
+        victims = self._cheapest(request, node, candidates, effort)
+        request.effort.spend(steps - effort.left)
+        if effort.left < 0:
+            request.cut_short = True
+            victims = self._trimmed(
+                request, node, victims or self._greedy(request, node, candidates)
+            )
+        return victims
+
+    def _cheapest(
+        self, request: Request, node: Node, candidates: list[Claim], effort: Effort
+    ) -> list[Claim] | None:
+        levels = sorted({self.priority(claim) for claim in candidates})
+        for overdraft in range(self._most_overdraft(candidates) + 1):
+            for top in levels:
+                pool = [claim for claim in candidates if self.priority(claim) <= top]
+                cover = self._cover(request, node, pool, overdraft, effort)
+                if cover and (victims := cover.cheapest()):
+                    return victims
+        return None
+
+    def choices(
+        self, request: Request, node: Node, candidates: list[Claim]
+    ) -> Iterator[list[Claim]]:
+        overdraft = self._most_overdraft(candidates)
+        cover = self._cover(request, node, candidates, overdraft, request.effort)
+        for victims in cover.every() if cover else ():
+            if (
+                request.effort.spend(len(victims))
+                and self._trimmed(request, node, victims) == victims
+            ):
+                yield victims
+
+    def _most_overdraft(self, candidates: list[Claim]) -> int:
+        return self.overdraft(candidates) if self.break_budgets else 0
+
+    def permits(self, request: Request, victims: list[Claim]) -> bool:
+        """Any rule besides budgets on who may go together. Parts of a permitted set pass too."""
+        return True
+
+    def _cover(
+        self, request: Request, node: Node, pool: list[Claim], overdraft: int, effort: Effort
+    ) -> Cover | None:
+        """The search among these claims; None if it is plain that they will not do."""
+
+        def allowed(victims: list[Claim]) -> bool:
+            return self.overdraft(victims) <= overdraft and self.permits(request, victims)
+
+        pool = [claim for claim in pool if allowed([claim])]
+        shortages = self.shortages(request, node, pool)
+        if not pool or not all(self._attainable(pool, *each, overdraft) for each in shortages):
+            return None
+        if not self._might_do(request, node, pool):
+            return None
+        return Cover(
+            self._items(pool, shortages),
+            [amount for amount, _ in shortages],
+            allowed,
+            lambda victims: self.admits_without(request, node, victims),
+            effort,
+        )
+
+    def shortages(
+        self, request: Request, node: Node, pool: list[Claim]
+    ) -> list[tuple[int, list[int]]]:
+        """Each amount that the victims must make up between them, and what each claim gives."""
+        demands = [dict(self.ledger.shape_of(claim).demand) for claim in pool]
+        shortages = [
+            (amount - node.free[dimension], [demand.get(dimension, 0) for demand in demands])
+            for dimension, amount in request.shape.demand
+            if amount > node.free[dimension]
+        ]
+        if len(node.claims) >= node.slots:
+            shortages.append((len(node.claims) - node.slots + 1, [1] * len(pool)))
+        if any(vital := self._vital(request, node, pool)):
+            shortages.append((sum(vital), vital))
+        return shortages
+
+    def _vital(self, request: Request, node: Node, pool: list[Claim]) -> list[int]:
+        """1 for each claim that is in the way even alone, as one that holds a port is."""
+        ledger, shape = self.ledger, request.shape
+        if len(ledger.checks(shape)) == 2 and not node.doubts:
+            return []
+        vital = []
+        with ledger.trial():
+            for claim in pool:
+                ledger.evict(claim.id)
+            for claim in pool:
+                ledger.place(claim)
+                vital.append(int(not self._might_do(request, node, [])))
+                ledger.evict(claim.id)
+        return vital
+
+    def _might_do(self, request: Request, node: Node, victims: list[Claim]) -> bool:
+        """Whether evicting some of these could let the job in. All of them may break affinity."""
+        if not request.job.affinity:
+            return self.admits_without(request, node, victims)
+        excused = {Rule.AFFINITY, *[Rule.UNMODELLED] * request.unknown}
+        with self.ledger.trial():
+            for claim in victims:
+                self.release(claim)
+            return all(each.rule in excused for each in self.ledger.reasons(request.shape, node))
+
+    def _attainable(self, pool: list[Claim], amount: int, gains: list[int], overdraft: int) -> bool:
+        """Whether one shortage can be made up if each claim answers to just one of its budgets."""
+        taken: Counter[object] = Counter()
+        beyond = []
+        for gain, claim in sorted(zip(gains, pool, strict=True), reverse=True):
+            gauge = next(iter(self.budgets.charged(claim)), None)
+            taken[gauge] += 1
+            if gauge is None or taken[gauge] <= gauge.allowed:
+                amount -= gain
+            else:
+                beyond.append(gain)
+        return amount <= sum(beyond[:overdraft])
+
+    def _items(self, pool: list[Claim], shortages: list[tuple[int, list[int]]]) -> list[Item]:
+        """The most useful first, so that the first set found is already a good one."""
+        kinds: dict[object, int] = {}
+        ranked = []
+        for claim, *gains in sorted(zip(pool, *(gains for _, gains in shortages), strict=True)):
+            kind = (self.ledger.shape_of(claim), claim.healthy, claim.phase)
+            item = Item(
+                claim, tuple(gains), claim.age(self.now), kinds.setdefault(kind, len(kinds))
+            )
+            use = sum(min(1, gain / lack) for gain, (lack, _) in zip(gains, shortages, strict=True))
+            ranked.append((-use, item.kind, item.age, item))
+        return [item for *_, item in sorted(ranked)]
+
+    def _greedy(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        """Some slot, when the search has run out before it found one."""
+
+        def spare(claim: Claim) -> bool:
+            overdraws = self.overdraft([claim]) and not self.break_budgets
+            return bool(overdraws) or not self.permits(request, [claim])
+
+        order = sorted(candidates, key=lambda claim: (self.priority(claim), claim.id))
+        return self.evict_until_fit(request, node, order, spare)
+
+    def _trimmed(
+        self, request: Request, node: Node, victims: list[Claim] | None
+    ) -> list[Claim] | None:
+        """The victims without those who are not needed."""
+        for spared in reversed(victims or ()):
+            rest = [claim for claim in victims or () if claim is not spared]
+            if self.admits_without(request, node, rest):
+                victims = rest
+        return victims

@@ -1,0 +1,208 @@
+"""The slot finder: the cheapest slot over all agents, under any policy."""
+
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+from clusterctl.model.jobs import Claim
+from clusterctl.model.slots import Slot
+from clusterctl.model.verdicts import Effort
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.peers import AntiAffinity
+from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+
+
+class Priced(NamedTuple):
+    """A slot with its cost."""
+
+    cost: Cost
+    node: Node
+    victims: list[Claim]
+
+    def slot(self, job: str) -> Slot:
+        return Slot(job, self.node.id, tuple(claim.id for claim in self.victims))
+
+
+class SlotFinder:
+    """Finds and validates slots on the policy's ledger, which may change between calls.
+
+    Free room is slack, and so are outstanding offers unless the ledger holds them.
+    """
+
+    def __init__(self, policy: Policy, effort: Effort | None = None, unknown: bool = False) -> None:
+        self.policy = policy
+        self.ledger = policy.ledger
+        self.effort = effort
+        """Shared by all its searches. Without it, each has the default to itself."""
+        self.unknown = unknown
+        self.spared: set[str] = set()
+        """Claims that are never victims, such as those already on their way out."""
+
+    def find(self, job: str, nodes: Iterable[Node] | None = None) -> Slot | None:
+        """The slot for one instance, on any agent or one of these. Nothing is changed."""
+        found = self.search(job, nodes).cheapest()
+        return found.slot(job) if found else None
+
+    def search(self, job: str, nodes: Iterable[Node] | None = None) -> "Search":
+        return Search(
+            self, self.request(job), self.ledger.nodes.values() if nodes is None else nodes
+        )
+
+    def validate(self, slot: Slot) -> Slot | None:
+        """Choose again among the slot's own victims: they can get fewer, never more.
+
+        None if it has gone stale. Victims that have ended or moved are left out.
+        """
+        node = self.ledger.nodes.get(slot.agent)
+        if node is None or slot.job not in self.ledger.jobs:
+            return None
+        request, policy = self.request(slot.job), self.policy
+        pool = self.ledger.claims if policy.reaches_other_agents else node.claims
+        left = self._evictable(request, [pool[name] for name in slot.victims if name in pool])
+        victims = None
+        if left and not policy.barred(request.job) and self.ledger.eligible(request.shape, node):
+            victims = policy.choose(request, node, left)
+        if victims is None or not {claim.id for claim in victims} <= set(slot.victims):
+            return slot._replace(victims=()) if policy.admits(request, node) else None
+        return slot._replace(victims=tuple(claim.id for claim in victims))
+
+    def take(self, slot: Slot, name: str) -> list[Claim]:
+        """Evict the victims and book the instance as `name`: starting, so no budget counts it."""
+        victims = [self.ledger.evict(victim) for victim in slot.victims]
+        self.ledger.place(Claim(name, slot.job, slot.agent, self.policy.now, phase="starting"))
+        self.spared.add(name)
+        return victims
+
+    def request(self, job: str) -> Request:
+        return Request(self.ledger.shape(job), self.effort or Effort(), self.unknown)
+
+    def candidates(self, request: Request, node: Node) -> list[Claim]:
+        """The agent's claims that the job may evict."""
+        return self._evictable(request, node.claims.values())
+
+    def _evictable(self, request: Request, claims: Iterable[Claim]) -> list[Claim]:
+        job, may_evict, spared = request.job, self.policy.may_evict, self.spared
+        return [claim for claim in claims if may_evict(job, claim) and claim.id not in spared]
+
+    def could_hold(self, request: Request, node: Node) -> bool:
+        """False if no eviction could let the job in."""
+        for dimension, amount in request.shape.demand:
+            if amount > node.capacity[dimension]:
+                return False
+        return self.ledger.eligible(request.shape, node)
+
+
+class _Queue:
+    """Agents by the cost of their slots. An entry is a lower bound until it comes to the top."""
+
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        bound: Callable[[Node], Cost | None],
+        price: Callable[[Node], Priced | None],
+    ) -> None:
+        self._bound = bound
+        self._price = price
+        self._heap = [(b, node.index, node) for node in nodes if (b := bound(node)) is not None]
+        heapify(self._heap)
+        self._prices: dict[Node, Priced | None] = {}
+
+    def cheapest(self) -> Priced | None:
+        heap, prices = self._heap, self._prices
+        while heap:
+            cost, index, node = heap[0]
+            if (known := prices.get(node)) and known.cost == cost:
+                return known
+            heappop(heap)
+            if node not in prices:
+                prices[node] = priced = self._price(node)
+                if priced:
+                    heappush(heap, (priced.cost, index, node))
+        return None
+
+    def refresh(self, cheaper: Iterable[Node]) -> None:
+        """The ledger has changed: any slot may be dearer, and those of these agents cheaper."""
+        self._prices.clear()
+        for node in cheaper:
+            if (bound := self._bound(node)) is not None:
+                heappush(self._heap, (bound, node.index, node))
+
+
+class Search:
+    """One job's slots, cheapest first. Between calls, change the ledger only by `take`.
+
+    Most agents are never priced, because their bound is above the winner's cost; and a further
+    instance costs little more than pricing the agent that was just changed.
+    """
+
+    def __init__(self, finder: SlotFinder, request: Request, nodes: Iterable[Node]) -> None:
+        self.request = request
+        self.examined = 0
+        """How many times an agent was searched for victims."""
+        self._finder = finder
+        self._policy = finder.policy
+        self._nodes = {node.id: node for node in nodes}
+        self._vacant: _Queue | None = None
+        self._any: _Queue | None = None
+
+    def cheapest(self) -> Priced | None:
+        if self._policy.free_first:
+            if self._vacant is None:
+                self._vacant = _Queue(self._nodes.values(), self._vacancy_cost, self._vacancy)
+            if (vacancy := self._vacant.cheapest()) or self._policy.barred(self.request.job):
+                return vacancy
+        if self._any is None:
+            self._any = _Queue(self._nodes.values(), self._bound, self._price)
+        return self._any.cheapest()
+
+    def take(self, found: Priced, name: str) -> Slot:
+        """Carry a slot out on the ledger, so that the next instance can be searched for."""
+        slot = found.slot(self.request.job.id)
+        self._finder.take(slot, name)
+        if self._reaches_far(found.victims):
+            self._vacant = self._any = None
+        changed = dict.fromkeys([slot.agent, *self._policy.affected(found.victims)])
+        for queue in filter(None, (self._vacant, self._any)):
+            queue.refresh(self._nodes[agent] for agent in changed if agent in self._nodes)
+        return slot
+
+    def every(self) -> Iterator[Priced]:
+        """The slot of each agent that has one, in the order of the agents."""
+        hopeful = (node for node in self._nodes.values() if self._bound(node) is not None)
+        return filter(None, map(self._price, hopeful))
+
+    def _reaches_far(self, victims: list[Claim]) -> bool:
+        """Whether the slot just taken can have opened agents other than its own."""
+        shape = self.request.shape
+        return shape.is_ordered or any(
+            claim.job in check.tally.jobs
+            for check in self._finder.ledger.checks(shape)
+            if isinstance(check, AntiAffinity)
+            for claim in victims
+        )
+
+    def _vacancy_cost(self, node: Node) -> Cost | None:
+        policy, request = self._policy, self.request
+        return policy.cost(request, node, ()) if policy.admits(request, node) else None
+
+    def _vacancy(self, node: Node) -> Priced | None:
+        cost = self._vacancy_cost(node)
+        return None if cost is None else Priced(cost, node, [])
+
+    def _bound(self, node: Node) -> Cost | None:
+        finder, request = self._finder, self.request
+        if not finder.could_hold(request, node):
+            return None
+        if not self._policy.free_first and self._policy.admits(request, node):
+            return ()
+        return self._policy.bound(request, node, finder.candidates(request, node))
+
+    def _price(self, node: Node) -> Priced | None:
+        policy, request = self._policy, self.request
+        if (vacancy := self._vacancy(node)) or policy.barred(request.job):
+            return vacancy
+        self.examined += 1
+        victims = policy.choose(request, node, self._finder.candidates(request, node))
+        if victims is None:
+            return None
+        return Priced(policy.cost(request, node, victims), node, victims)

@@ -1,0 +1,101 @@
+"""kube-scheduler's choice of victims."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.placement.budgets import Gauge
+from clusterctl.placement.nodes import Node
+from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+
+_PRIORITY_SHIFT = 2**31
+_SMALLEST_SAMPLE = 100
+_SCORED = ("cpus", "mem")
+_UNDER_WAY: Cost = (-1,)
+
+
+class Kubernetes(Policy):
+    """Take every lower pod off, then put back those that still fit, the most important first.
+
+    Size plays no part, so it can evict more than it must; and budgets are only a preference.
+    """
+
+    repeatable = False
+
+    def may_evict(self, job: Job, claim: Claim) -> bool:
+        return self.outranks(job, claim)
+
+    def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        if node.id == request.job.nominated:
+            leaving = sorted(claim for claim in candidates if claim.phase == "terminating")
+            if leaving and self.admits_without(request, node, leaving):
+                return leaving
+        order = sorted(candidates, key=self._most_important_first)
+        violating = self._violating(order)
+        victims = []
+        with self.ledger.trial():
+            for claim in order:
+                self.ledger.evict(claim.id)
+            if not self.admits(request, node):
+                return None
+            for claim in sorted(order, key=lambda claim: claim.id not in violating):
+                self.ledger.place(claim)
+                if not self.admits(request, node):
+                    victims.append(self.ledger.evict(claim.id))
+        return victims
+
+    def _most_important_first(self, claim: Claim) -> tuple[int, int, str]:
+        return -self.priority(claim), -claim.age(self.now), claim.id
+
+    def _violating(self, order: Iterable[Claim]) -> set[str]:
+        """The pods that overdraw a budget when each, healthy or not, takes one in turn."""
+        taken: Counter[Gauge] = Counter()
+        violating = set()
+        for claim in order:
+            for gauge in self.budgets.of_job(claim.job):
+                taken[gauge] += 1
+                if taken[gauge] > gauge.allowed:
+                    violating.add(claim.id)
+        return violating
+
+    def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
+        nominated = node.id == request.job.nominated
+        if not victims:
+            return (not nominated, -self._emptiness(request, node))
+        if nominated and all(claim.phase == "terminating" for claim in victims):
+            return _UNDER_WAY
+        # A victim keeps the mark that it got among all the candidates, reprieved ones included.
+        lower = [claim for claim in node.claims.values() if self.may_evict(request.job, claim)]
+        violating = self._violating(sorted(lower, key=self._most_important_first))
+        first = min(victims, key=self._most_important_first)
+        return (
+            sum(claim.id in violating for claim in victims),
+            self.priority(first),
+            sum(self.priority(claim) + _PRIORITY_SHIFT for claim in victims),
+            len(victims),
+            first.age(self.now),
+        )
+
+    def _emptiness(self, request: Request, node: Node) -> float:
+        """The default score, LeastAllocated: the share of cpus and memory that would be left."""
+        dimensions, size = self.ledger.dimensions, request.shape.resources
+        return sum(
+            (node.free[dimensions[name]] - size.get(name, 0)) / node.agent.resources[name]
+            for name in _SCORED
+            if node.agent.resources.get(name)
+        )
+
+    def affected(self, victims: Sequence[Claim]) -> Iterable[str]:
+        # A spent budget changes the order of reprieves wherever its pods are.
+        gauges = [gauge for claim in victims for gauge in self.budgets.of_job(claim.job)]
+        jobs = dict.fromkeys(job for gauge in gauges for job in gauge.budget.jobs)
+        return [claim.agent for job in jobs for claim in self.ledger.claims_of[job].values()]
+
+    def contenders(self, costs: Sequence[Cost]) -> int:
+        """It compares only a sample, so a slot can win if enough others are no better."""
+        if costs[0] == _UNDER_WAY:
+            return 1
+        sample = max(_SMALLEST_SAMPLE, len(self.ledger.nodes) // 10)
+        worst = costs[max(0, len(costs) - sample)]
+        # The sample grows until it holds a slot that breaks no budget.
+        return sum(cost <= worst and (costs[0][0] > 0 or cost[0] == 0) for cost in costs)
