@@ -1,5 +1,6 @@
-from clusterctl.formats.documents import Document
+"""Kubernetes: what `kubectl get ... -o json` or `-o yaml` prints."""
 
+from clusterctl.formats.kubernetes.importer import read
+from clusterctl.formats.kubernetes.records import recognises
 
-def recognises(document: Document) -> bool:
-    return False
+__all__ = ["read", "recognises"]

@@ -1,0 +1,134 @@
+"""PodDisruptionBudgets as budgets."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from clusterctl.formats.kubernetes import fields
+from clusterctl.formats.kubernetes.fields import Json, integer, mapping, text
+from clusterctl.formats.kubernetes.pods import Pod
+from clusterctl.formats.kubernetes.records import Record
+from clusterctl.formats.kubernetes.selectors import label_selector
+from clusterctl.formats.kubernetes.workloads import BARE, STATIC
+from clusterctl.model.budgets import Budget, Portion
+from clusterctl.model.errors import Notice
+from clusterctl.model.fields import Labels
+from clusterctl.model.selectors import Selector
+from clusterctl.model.words import counted, listed
+
+STALE_STATUS = "its controller has not yet seen its latest change; take the dump again"
+"""The one reason for being stuck that passes by itself."""
+
+_WITHOUT_SCALE = ("Job", "CronJob", "DaemonSet", STATIC)
+_NO_SCALE = "it needs a replica count, and its pods have no controller that gives one"
+
+
+class Pdb(NamedTuple):
+    """A budget before its pods are known."""
+
+    budget: Budget
+    namespace: str
+    selector: Selector | None
+    disrupted: frozenset[str]
+    """Pods whose eviction was granted a moment ago."""
+    allowed: int | None
+    """What the controller last worked out."""
+
+
+def read_pdb(record: Record) -> Pdb:
+    spec, status = mapping(record.body, "spec"), mapping(record.body, "status")
+    policy = fields.choice(spec, "unhealthyPodEvictionPolicy", "IfHealthyBudget", "AlwaysAllow")
+    budget = Budget(
+        id=record.id,
+        jobs=(),
+        max_unavailable=_portion(spec, "maxUnavailable"),
+        min_available=_portion(spec, "minAvailable"),
+        expected=integer(status, "expectedPods") if "expectedPods" in status else None,
+        evict_unhealthy="always" if policy == "AlwaysAllow" else "if-met",
+        stuck=_why_stuck(record.metadata, spec, status),
+    )
+    if budget.problem():
+        raise ValueError("it has both minAvailable and maxUnavailable")
+    selector = label_selector(spec, "selector")
+    if selector == Selector() and record.body.get("apiVersion") == "policy/v1beta1":
+        selector = None
+    return Pdb(
+        budget,
+        record.namespace,
+        selector,
+        frozenset(f"{record.namespace}/{pod}" for pod in mapping(status, "disruptedPods")),
+        integer(status, "disruptionsAllowed") if "disruptionsAllowed" in status else None,
+    )
+
+
+def _portion(spec: Json, key: str) -> Portion | None:
+    return None if spec.get(key) is None else Portion.parse(text(spec, key))
+
+
+def _why_stuck(metadata: Json, spec: Json, status: Json) -> str | None:
+    if spec.get("maxUnavailable") is None and spec.get("minAvailable") is None:
+        return "it has neither minAvailable nor maxUnavailable"
+    allowed = fields.condition(status, "DisruptionAllowed")
+    if allowed.get("reason") == "SyncFailed":
+        return f"its controller cannot work it out ({text(allowed, 'message') or 'SyncFailed'})"
+    if status and integer(status, "observedGeneration") < integer(metadata, "generation"):
+        return STALE_STATUS
+    return None
+
+
+class PdbIndex:
+    """Finds the budgets of a pod without trying every one in its namespace."""
+
+    def __init__(self, pdbs: Iterable[Pdb]) -> None:
+        self._by_label: dict[tuple[str, ...], list[tuple[str, Selector]]] = {}
+        for budget, namespace, selector, _, _ in pdbs:
+            if selector is None:
+                continue
+            anchor = next((test for test in selector.requirements if test.operator == "in"), None)
+            for pair in [(anchor.key, value) for value in anchor.values] if anchor else [()]:
+                self._by_label.setdefault((namespace, *pair), []).append((budget.id, selector))
+
+    def selecting(self, namespace: str, labels: Labels) -> frozenset[str]:
+        return frozenset(
+            name
+            for pair in ((), *labels.items())
+            for name, selector in self._by_label.get((namespace, *pair), ())
+            if selector.matches(labels)
+        )
+
+
+def finish_budget(pdb: Pdb, jobs: Sequence[str], pods: Sequence[Pod]) -> Budget:
+    """The budget over the jobs that these pods became."""
+    budget = pdb.budget._replace(jobs=tuple(jobs))
+    if budget.min_available and not budget.min_available.percent:
+        return budget._replace(expected=None)
+    live = [pod for pod in pods if pod.phase != "terminating"]
+    expected = _replicas(live) if budget.expected is None else budget.expected
+    return budget._replace(
+        expected=None if expected == len(live) else expected,
+        stuck=budget.stuck or (_NO_SCALE if live and not expected else None),
+    )
+
+
+def _replicas(pods: Sequence[Pod]) -> int:
+    """What the controller would expect, for a budget that has no status to say."""
+    kinds = [pod.workload.kind for pod in pods]
+    return 0 if set(kinds).intersection(_WITHOUT_SCALE) else len(kinds) - kinds.count(BARE)
+
+
+def disagreements(
+    pdbs: Mapping[str, Pdb], budgets: Mapping[str, Budget], pods: Mapping[str, Sequence[Pod]]
+) -> Iterator[Notice]:
+    """Budgets whose status does not follow from the pods in the dump."""
+    odd = {}
+    for name, budget in budgets.items():
+        live = [pod for pod in pods.get(name, ()) if pod.phase != "terminating"]
+        spare = sum(pod.ready for pod in live) - budget.required(len(live))
+        allowed = 0 if budget.stuck else max(0, spare)
+        if pdbs[name].allowed not in (None, allowed):
+            odd[name] = f"{name} (says {pdbs[name].allowed}, its pods give {allowed})"
+    if odd:
+        message = (
+            f"the evictions allowed by {counted(len(odd), 'budget')} do not follow from the pods:"
+            f" {listed(odd.values())}; the pods count, but the dump may be partial or mid-change"
+        )
+        yield Notice("budget-status", min(odd), message)

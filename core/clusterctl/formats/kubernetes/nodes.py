@@ -1,0 +1,101 @@
+"""Nodes as agents."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from clusterctl.formats.kubernetes import fields
+from clusterctl.formats.kubernetes.fields import Json, mapping, mappings, required, text
+from clusterctl.formats.kubernetes.records import Dump, Record
+from clusterctl.formats.kubernetes.requests import as_scheduled, quantities
+from clusterctl.formats.kubernetes.selectors import MACHINE_LABEL, node_key
+from clusterctl.model.agents import Agent
+from clusterctl.model.constraints import CORDON, MACHINE, Taint
+from clusterctl.model.errors import Notice
+from clusterctl.model.fields import Instant
+from clusterctl.model.resources import UNIT
+from clusterctl.model.words import counted, listed
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+class Node(NamedTuple):
+    agent: Agent
+    seen: Instant
+    """The latest time that its record mentions."""
+    ready: bool
+    has_kubelet: bool
+
+
+def read_nodes(dump: Dump) -> dict[str, Node]:
+    limits = dump.read("CSINode", _attach_limits)
+    return dump.read("Node", lambda record: _node(record, limits.get(record.name, {})))
+
+
+def _node(record: Record, attach_limits: Mapping[str, int]) -> Node:
+    spec, status = mapping(record.body, "spec"), mapping(record.body, "status")
+    size = quantities(status, "allocatable") or quantities(status, "capacity")
+    slots = size.pop("pods", 0) // UNIT
+    cordoned = fields.flag(spec, "unschedulable")
+    taints = map(_taint, mappings(spec, "taints"))
+    agent = Agent(
+        id=record.name,
+        machine=record.name,
+        resources={n: a for n, a in as_scheduled(size) if not n.startswith("attachable-volumes-")},
+        labels={node_key(key): value for key, value in fields.labels(record.metadata).items()},
+        state="cordoned" if cordoned else "up",
+        # The state says it, and the taint would outlive an uncordon in the model.
+        taints=tuple(taint for taint in taints if not (cordoned and taint == CORDON)),
+        max_claims=slots,
+        attach_limits=attach_limits,
+    )
+    ready = fields.condition(status, "Ready")
+    times = (
+        fields.instant(record.metadata, "creationTimestamp"),
+        fields.instant(ready, "lastHeartbeatTime"),
+        fields.instant(ready, "lastTransitionTime"),
+    )
+    return Node(
+        agent,
+        seen=max(filter(None, times), default=0),
+        ready=not ready or fields.holds(ready),
+        has_kubelet=bool(text(mapping(status, "nodeInfo"), "kubeletVersion")),
+    )
+
+
+def _taint(taint: Json) -> Taint:
+    key, effect = required(taint, "key"), required(taint, "effect")
+    return Taint.parse(f"{key}={text(taint, 'value')}:{effect}")
+
+
+def _attach_limits(record: Record) -> dict[str, int]:
+    return {
+        required(driver, "name"): fields.integer(allocatable, "count")
+        for driver in mappings(mapping(record.body, "spec"), "drivers")
+        if (allocatable := mapping(driver, "allocatable")).get("count") is not None
+    }
+
+
+def host_key(agents: Collection[Agent]) -> str:
+    """What to count by for a rule per hostname: `machine`, if that is the same thing."""
+    names = {agent.labels.get(HOSTNAME) for agent in agents} - {None}
+    return MACHINE if len(names) == len(agents) else HOSTNAME
+
+
+def node_notices(nodes: Collection[Node]) -> Iterator[Notice]:
+    agents = [node.agent for node in nodes]
+    if renamed := [agent.id for agent in agents if MACHINE_LABEL in agent.labels]:
+        message = f"the node label `{MACHINE}` is called `{MACHINE_LABEL}` here"
+        yield Notice("renamed-label", renamed[0], f"{message}; `{MACHINE}` is the node's name")
+    if full := [agent.id for agent in agents if not agent.max_claims]:
+        message = f"{counted(len(full), 'node has', 'nodes have')} no allocatable `pods`"
+        yield Notice("no-pod-slots", full[0], f"{message}, so nothing fits there: {listed(full)}")
+    if exposed := [node.agent.id for node in nodes if not node.ready and _is_open(node.agent)]:
+        message = (
+            f"{counted(len(exposed), 'node is', 'nodes are')} not Ready, yet neither tainted nor"
+            f" cordoned, so the scheduler still sends pods there: {listed(exposed)}"
+        )
+        yield Notice("not-ready", exposed[0], message)
+
+
+def _is_open(agent: Agent) -> bool:
+    return agent.state == "up" and all(taint.effect != "NoSchedule" for taint in agent.taints)
