@@ -1,9 +1,10 @@
 """Who pays for work: a tree of roles, and the frameworks in them."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from clusterctl.model.fields import EMPTY, Duration, Milli, Name, Resources, RoleId
-from clusterctl.model.resources import UNIT, excess, show
+from clusterctl.model.resources import UNIT, excess, show, total
 
 
 class Role(NamedTuple):
@@ -53,3 +54,13 @@ def lineage(role: str) -> list[str]:
     """A role and its ancestors, nearest first."""
     parts = role.split("/")
     return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
+
+
+def promised(roles: Iterable[Role]) -> dict[str, int]:
+    """What it takes to meet every guarantee. A role's guarantee includes its subroles'."""
+    below: dict[str, dict[str, int]] = {}
+    for role in sorted(roles, key=lambda role: -role.id.count("/")):
+        more = excess(role.guarantee, below.get(role.id, {}))
+        for path in (*lineage(role.id)[1:], ""):
+            below[path] = total([below.get(path, {}), more])
+    return below.get("", {})

@@ -1,0 +1,1 @@
+"""Who gets the free room, and why the rest wait."""

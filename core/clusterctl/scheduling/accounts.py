@@ -1,0 +1,151 @@
+"""What each role and framework holds, against its guarantee and its limit."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from clusterctl.model.agents import Agent
+from clusterctl.model.fields import Resources
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import PORTS, UNIT, excess, total
+from clusterctl.model.roles import Role
+from clusterctl.placement.ledger import Ledger
+
+DIRECT = "."
+"""Names the frameworks that sit directly in a role, which compete as one with its subroles."""
+
+
+class Account:
+    """A place in the tree: the root, a role, a role's `DIRECT` child, or a framework below that."""
+
+    __slots__ = ("allocations", "held", "is_framework", "name", "parent", "path", "role")
+
+    def __init__(self, name: str, parent: "Account | None", is_framework: bool = False) -> None:
+        self.name = name
+        self.parent = parent
+        self.is_framework = is_framework
+        self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
+        """Itself and its ancestors, nearest first."""
+        self.role = Role(name)
+        """Its terms; the defaults, unless it is a role that has been given some."""
+        self.held: dict[str, int] = {}
+        """By the claims and offers here and below."""
+        self.allocations = 0
+        """How many claims and offers it was ever given."""
+
+    def charge(self, resources: Resources, sign: int = 1, allocations: int = 0) -> None:
+        for account in self.path:
+            held = account.held
+            account.allocations += allocations
+            for name, amount in resources.items():
+                held[name] = held.get(name, 0) + sign * amount
+
+    @property
+    def shortfall(self) -> dict[str, int]:
+        """How far it is under its own guarantee."""
+        return excess(self.role.guarantee, self.held)
+
+    def limiting(self, resources: Resources) -> "Account | None":
+        """The nearest role whose limit this much more would pass."""
+        for account in self.path:
+            if account.role.limit:
+                for name, most in account.role.limit.items():
+                    amount = resources.get(name, 0)
+                    if amount and account.held.get(name, 0) + amount > most:
+                        return account
+        return None
+
+    def is_owed(self, resources: Resources) -> bool:
+        """Whether this would go towards an unmet guarantee, its own or an ancestor's."""
+        return any(
+            resources.get(name) and account.held.get(name, 0) < least
+            for account in self.path
+            for name, least in account.role.guarantee.items()
+        )
+
+    def __repr__(self) -> str:
+        return f"<Account {self.name}>"
+
+
+class Accounts:
+    """The accounts of a ledger's claims as they are now. `book` keeps them up."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.root = Account("", None)
+        self.roles: dict[str, Account] = {}
+        """By path, parents first; also those that only a path or a job implies."""
+        self.guaranteed: dict[str, Account] = {}
+        """The roles that have a guarantee."""
+        self.frameworks: dict[tuple[str | None, str | None], Account] = {}
+        """By role and framework. Jobs with no framework share an account in each role."""
+        self._direct: dict[str | None, Account] = {}
+        self.capacity: dict[str, int] = {}
+        """What shares are measured against: every agent that is not down. Ports do not count."""
+        for node in ledger.nodes.values():
+            self.count_agent(node.agent, 1)
+        for role in ledger.cluster.roles.values():
+            self.set_role(role)
+        for account, sizes in self._holdings():
+            account.charge(total(sizes), allocations=len(sizes))
+
+    def _holdings(self) -> Iterable[tuple[Account, list[Resources]]]:
+        sizes: dict[Account, list[Resources]] = {}
+        for name, claims in self._ledger.claims_of.items():
+            if claims:
+                job = self._ledger.jobs[name]
+                sizes.setdefault(self.of(job), []).extend([c.size(job) for c in claims.values()])
+        return sizes.items()
+
+    def role(self, path: str | None) -> Account:
+        """The account of a role; the root for None."""
+        if not path:
+            return self.root
+        if path not in self.roles:
+            self.roles[path] = Account(path, self.role(path.rpartition("/")[0]))
+        return self.roles[path]
+
+    def framework(self, role: str | None, framework: str | None) -> Account:
+        if (role, framework) not in self.frameworks:
+            if role not in self._direct:
+                self._direct[role] = Account(
+                    f"{role}/{DIRECT}" if role else DIRECT, self.role(role)
+                )
+            self.frameworks[role, framework] = Account(framework or "", self._direct[role], True)
+        return self.frameworks[role, framework]
+
+    def of(self, job: Job) -> Account:
+        """The framework's account that pays for a job. Its `path` has the roles."""
+        return self.framework(self._ledger.cluster.role_of(job), job.framework)
+
+    def set_role(self, role: Role) -> None:
+        account = self.role(role.id)
+        account.role = role
+        self.guaranteed.pop(role.id, None)
+        if any(role.guarantee.values()):
+            self.guaranteed[role.id] = account
+
+    def book(self, claim: Claim, sign: int) -> Account:
+        """Record a claim that came (+1) or went (-1)."""
+        job = self._ledger.jobs[claim.job]
+        account = self.of(job)
+        account.charge(claim.size(job), sign, allocations=sign > 0)
+        return account
+
+    def count_agent(self, agent: Agent, sign: int) -> None:
+        for name, amount in _shared(agent):
+            self.capacity[name] = self.capacity.get(name, 0) + sign * amount
+            if not self.capacity[name]:
+                del self.capacity[name]
+
+    def dominant_share(self, account: Account) -> Fraction:
+        """The largest part that it holds of any one resource."""
+        parts = (Fraction(account.held.get(name, 0), size) for name, size in self.capacity.items())
+        return max(parts, default=Fraction(0))
+
+    def weighted_share(self, account: Account) -> Fraction:
+        return self.dominant_share(account) * UNIT / account.role.weight
+
+
+def _shared(agent: Agent) -> Iterator[tuple[str, int]]:
+    if agent.state != "down":
+        yield from ((name, n) for name, n in agent.resources.items() if n and name != PORTS)

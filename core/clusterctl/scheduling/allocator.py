@@ -1,0 +1,324 @@
+"""The allocator: it serves waiting requests one instance at a time, as room allows."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import NamedTuple
+
+from clusterctl.model.agents import Agent
+from clusterctl.model.fields import EMPTY, Instant, Resources
+from clusterctl.model.jobs import Claim
+from clusterctl.model.maintenance import Window
+from clusterctl.model.roles import Role, lineage
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.shapes import Shape
+from clusterctl.scheduling.accounts import Account, Accounts
+from clusterctl.scheduling.headroom import Headroom
+from clusterctl.scheduling.kinds import Kinds
+from clusterctl.scheduling.queues import Order, Queues, Request
+from clusterctl.scheduling.seats import Seats
+from clusterctl.scheduling.strategies import Pack, Strategy
+
+
+class Policy(NamedTuple):
+    """What differs between schedulers. The defaults are those of `allocate`."""
+
+    order: Order = Order()
+    strategy: Strategy = Pack()
+    holds_guarantees: bool = True
+    """Keep enough room idle to meet every guarantee, even of a role that asks for nothing."""
+
+
+DEFAULT_POLICY = Policy()
+
+
+class Grant(NamedTuple):
+    claim: Claim
+    request: Request
+
+
+class Allocator:
+    """Places requests on a ledger, at a cost that follows what changed since it last looked.
+
+    Claims and agents must change through its methods, or inside a trial that is undone. Jobs are
+    added to the ledger itself. It submits nothing by itself, and never alters a job's `pending`.
+    """
+
+    def __init__(self, ledger: Ledger, policy: Policy = DEFAULT_POLICY) -> None:
+        self.ledger = ledger
+        self.policy = policy
+        self.accounts = Accounts(ledger)
+        self.headroom = Headroom(ledger, self.accounts)
+        self.requests: dict[Request, None] = {}
+        """Those that wait, oldest first."""
+        self.seats = Seats(ledger, policy.strategy)
+        self._queues = Queues(self.accounts, policy.order)
+        self._kinds = Kinds(ledger, self.seats.fits)
+        self._relations = ledger.relations
+        self._ages = count()
+        self._numbers: dict[str, int] = {}
+        self._freed: dict[Node, None] = {}
+        self._kept = self.seats.kept
+        self._outbid: set[Request] = set()
+        """Refused in this round because of other roles' guarantees."""
+        self._reserving = {role for n in ledger.nodes.values() for role in n.agent.reservations}
+        self._held_back = False
+        """Whether anything was refused in this round for a reason other than fit."""
+        self._may_be_owed = True
+        self._owed_only = False
+
+    # Demand
+
+    def submit(
+        self, job: str, instances: int = 1, claim: Claim | None = None, age: int = 0
+    ) -> Request:
+        """Ask for instances of a job, which for a gang start together.
+
+        Given a `claim`, the one instance is its successor: it has its id and its overrides.
+        Within a framework and a priority, the lower `age` goes first, then the earlier call.
+        """
+        if instances < 1 or (claim and instances > 1):
+            raise ValueError(f"cannot ask for {instances} instances of {job}")
+        shape = self.ledger.shape_of(claim) if claim else self.ledger.shape(job)
+        rank = (-shape.job.priority, age, next(self._ages))
+        request = Request(shape, self.accounts.of(shape.job), instances, claim, rank)
+        self.requests[request] = None
+        self._file(request)
+        self._may_be_owed = True
+        return request
+
+    def _file(self, request: Request) -> None:
+        shape = request.shape
+        distinction = (
+            shape.role if self._has_reservations(shape) else None,
+            shape.job.runtime if self.seats.windows else None,
+            request.rank if shape.job.gang else None,
+        )
+        self.seats.ranking.expect(shape)
+        self._queues.add(request, self._kinds.join(shape, distinction))
+
+    def withdraw(self, request: Request, instances: int | None = None) -> None:
+        """Stop asking for some of a request's instances, or for all that still wait."""
+        if not request.count:
+            return
+        request.count = 0 if instances is None else max(0, request.count - instances)
+        if not request.count:
+            del self.requests[request]
+            self._queues.drop(request)
+            self._kinds.leave(request.lane.kind)
+            if request in self._kept.values():
+                for node in [node for node, holder in self._kept.items() if holder is request]:
+                    self.keep_for(node.id, None)
+        elif instances and request.shape.job.gang:
+            self._refile()
+
+    def keep_for(self, agent: str, request: Request | None) -> None:
+        """Close an agent to all but one request, until that is served there or waits no more.
+
+        None opens it again.
+        """
+        node = self.ledger.nodes[agent]
+        self._kept.pop(node, None)
+        self._freed[node] = None
+        if request and request.count:
+            self._kept[node] = request
+
+    # Claims and offers
+
+    def place(self, claim: Claim) -> None:
+        """Book a claim that was decided elsewhere, without judging it."""
+        self.ledger.place(claim)
+        self._book(claim, self.ledger.nodes[claim.agent], 1)
+
+    def release(self, name: str) -> Claim:
+        claim = self.ledger.evict(name)
+        self._book(claim, self.ledger.nodes[claim.agent], -1)
+        return claim
+
+    def hold(self, agent: str, resources: Resources, role: str | None, framework: str) -> None:
+        """Take room for an offer, and count it as the framework's."""
+        self.ledger.hold(agent, resources, role)
+        account = self.accounts.framework(role, framework)
+        account.charge(resources, allocations=1)
+        self._changed(self.ledger.nodes[agent], account, 1)
+
+    def _book(self, claim: Claim, node: Node, sign: int) -> None:
+        if self._kinds.claim_moved(claim.job, sign):
+            self._new_round()
+        self._changed(node, self.accounts.book(claim, sign), sign)
+
+    def _changed(self, node: Node, account: Account, sign: int) -> None:
+        self.seats.ranking.touch(node)
+        self.headroom.touch((node,))
+        self._queues.reorder(account)
+        if sign > 0:
+            self._kinds.filled(node)
+        else:
+            self._freed[node] = None
+            self._may_be_owed = True
+        if self._held_back and (sign < 0 or node.agent.reservations):
+            self._new_round()
+
+    # Agents, roles and windows
+
+    def add_agent(self, agent: Agent) -> None:
+        self.accounts.count_agent(agent, 1)
+        self._redescribed(self.ledger.add_agent(agent))
+
+    def update_agent(self, agent: Agent) -> None:
+        """Change an agent's state, size, labels or taints. Its claims stay."""
+        node = self.ledger.nodes[agent.id]
+        self.accounts.count_agent(node.agent, -1)
+        self.accounts.count_agent(agent, 1)
+        self.ledger.update_agent(agent)
+        self._redescribed(node)
+
+    def remove_agent(self, name: str) -> list[Claim]:
+        """Take an agent away. Its claims are released and returned."""
+        node = self.ledger.nodes[name]
+        claims = [self.release(claim) for claim in list(node.claims)]
+        self.accounts.count_agent(node.agent, -1)
+        self.ledger.remove_agent(name)
+        self._kept.pop(node, None)
+        self._redescribed(node)
+        return claims
+
+    def _redescribed(self, node: Node) -> None:
+        self.seats.ranking.touch(node, redescribed=True)
+        self.headroom.touch((node,))
+        self._freed[node] = None
+        self._kinds.domains_changed()
+        self.reconsider()
+        if not self._reserving.issuperset(node.agent.reservations):
+            self._reserving.update(node.agent.reservations)
+            self._refile()
+
+    def set_role(self, role: Role) -> None:
+        """Add a role or change its terms. One that is no longer used needs no removing."""
+        self.accounts.set_role(role)
+        self.headroom.touch()
+        self.reconsider()
+
+    def set_windows(self, windows: Iterable[Window]) -> None:
+        """Replace the maintenance schedule."""
+        self.seats.set_windows(windows)
+        self._refile()
+
+    def reconsider(self) -> None:
+        """Say that the order's keys or its gate have changed, for a cause that is not seen here."""
+        self._queues.reorder()
+        self._new_round()
+
+    def _new_round(self) -> None:
+        self._queues.new_round()
+        self._outbid.clear()
+        self._held_back, self._may_be_owed = False, True
+
+    def _refile(self) -> None:
+        """Sort all the requests into kinds afresh, after a change in what tells kinds apart."""
+        self._relations = self.ledger.relations
+        self._queues = Queues(self.accounts, self.policy.order)
+        self._kinds = Kinds(self.ledger, self.seats.fits)
+        self._new_round()
+        for request in self.requests:
+            self._file(request)
+
+    # Serving
+
+    def allocate(self, now: Instant | None = None) -> list[Grant]:
+        """Serve requests until none can be served."""
+        grants: list[Grant] = []
+        while served := self.step(now):
+            grants += served
+        return grants
+
+    def step(self, now: Instant | None = None) -> list[Grant]:
+        """Place the next instance, or the next gang. Empty if nothing can be placed."""
+        if now is not None and self.seats.advance(now):
+            self._refile()
+        if self._relations is not self.ledger.relations:
+            self._refile()
+        if self._freed:
+            if grants := self._serve_kept():
+                return grants
+            nodes = [node for node in self._freed if self.ledger.nodes.get(node.id) is node]
+            self._freed.clear()
+            if self._kinds.freed(nodes):
+                self._new_round()
+        owed = self._may_be_owed and self.accounts.guaranteed and self.policy.order.guarantees_first
+        if owed and (grants := self._serve(owed_only=True)):
+            return grants
+        self._may_be_owed = False
+        return self._serve(owed_only=False)
+
+    def _serve_kept(self) -> list[Grant]:
+        for node, request in self._kept.items():
+            shape = request.shape
+            fits = self.ledger.fits(shape, node) and not self.seats.would_cross_window(shape, node)
+            if fits and self._is_allowed(request) and request.at_once == 1:
+                del self._kept[node]
+                self._freed[node] = None
+                return self._grant(request, [node])
+        return []
+
+    def _serve(self, owed_only: bool) -> list[Grant]:
+        if owed_only != self._owed_only:
+            self._owed_only = owed_only
+            self._queues.new_round()
+        servable = self._is_owed if owed_only else self._is_allowed
+        while self._kinds.any_awake and (request := self._queues.next(servable)):
+            if nodes := self._find(request):
+                return self._grant(request, nodes)
+        return []
+
+    def _is_owed(self, request: Request) -> bool:
+        return request.account.is_owed(request.shape.resources) and self._is_allowed(request)
+
+    def _is_allowed(self, request: Request) -> bool:
+        barred = request in self._outbid or request.account.limiting(request.size)
+        if not barred and self.policy.order.admits(request):
+            return True
+        self._held_back = True
+        return False
+
+    def _find(self, request: Request) -> list[Node]:
+        """Agents for the instances that start next. Failing that, note why not."""
+        shape, short = request.shape, self.kept_from(request)
+        nodes = []
+        if not short or self._has_reservations(shape):
+            nodes = self.seats.find(shape, request.at_once, short)
+        if not nodes and short:
+            self._outbid.add(request)
+            self._held_back = True
+        elif not nodes:
+            self._kinds.sleep(request.lane.kind)
+        return nodes
+
+    def kept_from(self, request: Request) -> Resources:
+        """How much of what it needs next is kept idle for the guarantees of other roles."""
+        if self.accounts.guaranteed and self.policy.holds_guarantees:
+            return self.headroom.lacking(request.account, request.size)
+        return EMPTY
+
+    def _has_reservations(self, shape: Shape) -> bool:
+        return bool(self._reserving and shape.role and self._reserving & {*lineage(shape.role)})
+
+    def _grant(self, request: Request, nodes: list[Node]) -> list[Grant]:
+        job, grants = request.shape.job, []
+        self.withdraw(request, len(nodes))
+        for node in nodes:
+            if request.claim:
+                claim = request.claim.successor(job, node.id, self.seats.now)
+            else:
+                claim = Claim(self.new_claim_id(job.id), job.id, node.id, self.seats.now)
+            self.place(claim)
+            grants.append(Grant(claim, request))
+        return grants
+
+    def new_claim_id(self, job: str) -> str:
+        """`JOB.N`, with a number that is free and that it has not given out before."""
+        number = self._numbers.get(job, 0)
+        while (name := f"{job}.{number}") in self.ledger.claims:
+            number += 1
+        self._numbers[job] = number + 1
+        return name

@@ -1,0 +1,105 @@
+"""The room that is kept idle so that unmet guarantees can still be met."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from clusterctl.model.fields import Resources
+from clusterctl.model.resources import excess
+from clusterctl.placement.checks import usable_by
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.scheduling.accounts import Account, Accounts
+
+_Free = Mapping[str | None, Resources]
+"""An agent's free room, by the role that it is reserved for; None is the unreserved part."""
+
+
+class Headroom:
+    """Free unreserved room against unmet guarantees, counted over the whole cluster as in Mesos.
+
+    A role's idle reservations count towards its guarantee. A parent's guarantee includes those of
+    its subroles, so it needs the larger of its own shortfall and the sum of theirs.
+    """
+
+    def __init__(self, ledger: Ledger, accounts: Accounts) -> None:
+        self._ledger = ledger
+        self._accounts = accounts
+        self._changed = dict.fromkeys(ledger.nodes.values())
+        self._free: dict[Node, _Free] = {}
+        self._unreserved: Counter[str] = Counter()
+        self._idle: dict[Account, Counter[str]] = {}
+        self._unmet: dict[str, dict[Account, int]] = {}
+
+    def touch(self, nodes: Iterable[Node] = ()) -> None:
+        """Note that roles or holdings have changed, and these agents."""
+        self._unmet.clear()
+        for node in nodes:
+            self._changed[node] = None
+
+    def allowance(self, account: Account, name: str) -> int | None:
+        """The most unreserved room of one resource that it may take; None if none is kept."""
+        unmet = self.unmet(name)
+        if not unmet:
+            return None
+        surplus = max(0, self._unreserved[name] - sum(unmet.values()))
+        return surplus + sum([unmet[each] for each in account.path if each in unmet])
+
+    def lacking(self, account: Account, resources: Resources) -> dict[str, int]:
+        """How much of this unreserved room is kept for other roles."""
+        most = {name: self.allowance(account, name) for name in resources}
+        return {n: resources[n] - m for n, m in most.items() if m is not None and resources[n] > m}
+
+    def unmet(self, name: str) -> Mapping[Account, int]:
+        """What is kept of one resource for each role, beyond what is kept for its subroles."""
+        if name not in self._unmet:
+            self._recount()
+            unmet: dict[Account, int] = {}
+            below: dict[Account, int] = {}
+            for account in sorted(self._accounts.guaranteed.values(), key=_depth, reverse=True):
+                short = account.role.guarantee.get(name, 0) - account.held.get(name, 0)
+                short -= below.get(account, 0)
+                short -= self._idle[account][name] if account in self._idle else 0
+                if short > 0:
+                    unmet[account] = short
+                    for ancestor in account.path[1:-1]:
+                        below[ancestor] = below.get(ancestor, 0) + short
+            self._unmet[name] = unmet
+        return self._unmet[name]
+
+    def _recount(self) -> None:
+        for node in self._changed:
+            self._count(self._free.pop(node, {}), -1)
+            if node.state == "up" and self._ledger.nodes.get(node.id) is node:
+                self._free[node] = self._free_on(node)
+                self._count(self._free[node], 1)
+        self._changed.clear()
+
+    def _free_on(self, node: Node) -> _Free:
+        if not node.agent.reservations:
+            return {None: self._ledger.free(node)}
+        return {None: usable_by(None, node)} | {
+            owner: excess(usable_by(owner, node), usable_by(owner.rpartition("/")[0], node))
+            for owner in node.agent.reservations
+        }
+
+    def _count(self, free: _Free, sign: int) -> None:
+        for owner, resources in free.items():
+            sums = [self._unreserved]
+            if owner is not None:
+                sums = [
+                    self._idle.setdefault(a, Counter()) for a in self._accounts.role(owner).path
+                ]
+            for counter in sums:
+                for name, amount in resources.items():
+                    counter[name] += sign * max(0, amount)
+
+
+def _depth(account: Account) -> int:
+    return len(account.path)
+
+
+def reserved_for(role: str | None, node: Node) -> Resources:
+    """What is free on an agent in the reservations that a role may draw on."""
+    if not node.agent.reservations:
+        return {}
+    return excess(usable_by(role, node), usable_by(None, node))

@@ -1,0 +1,228 @@
+"""The requests that wait, in a tree that follows the accounts and finds who is next."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
+from typing import Any
+
+from clusterctl.model.fields import Resources
+from clusterctl.model.jobs import Claim
+from clusterctl.placement.shapes import Shape
+from clusterctl.scheduling.accounts import Account, Accounts
+from clusterctl.scheduling.kinds import Kind
+
+# Shares are compared as floor(share * 2**_PRECISION). Two fractions whose denominators are under
+# 2**(_PRECISION / 2) differ by more than 2**-_PRECISION, so the order is exact and ties are kept.
+_PRECISION = 384
+
+
+class Request:
+    """Instances of one job that wait. The allocator writes it; anyone may read it."""
+
+    __slots__ = ("account", "claim", "count", "lane", "rank", "shape")
+
+    lane: "Lane"
+
+    def __init__(
+        self, shape: Shape, account: Account, count: int, claim: Claim | None, rank: Any
+    ) -> None:
+        self.shape = shape
+        self.account = account
+        self.count = count
+        """How many still wait."""
+        self.claim = claim
+        """The claim that the instance succeeds, if its id is not the allocator's to choose."""
+        self.rank = rank
+        """Its place in its framework: by priority, then age."""
+
+    @property
+    def at_once(self) -> int:
+        """How many instances start together."""
+        return self.count if self.shape.job.gang else 1
+
+    @property
+    def size(self) -> Resources:
+        """What those take in all."""
+        resources = self.shape.resources
+        return (
+            {n: resources[n] * self.count for n in resources} if self.shape.job.gang else resources
+        )
+
+    def __repr__(self) -> str:
+        return f"<Request {self.count} of {self.shape.job.id}>"
+
+
+class Lane:
+    """A framework's requests of one kind. If the first cannot be served, none can."""
+
+    __slots__ = ("heap", "key", "kind", "parent")
+
+    def __init__(self, kind: Kind, parent: "Queue") -> None:
+        self.kind = kind
+        self.parent = parent
+        self.heap: list[tuple[Any, Request]] = []
+        self.key: Any = None
+
+    @property
+    def first(self) -> Request:
+        return self.heap[0][1]
+
+
+class Queue:
+    """An account with work that waits: lanes if it is a framework's, else further queues."""
+
+    __slots__ = ("_keys", "_line", "_moved", "_passed", "_round", "account", "key", "parent")
+
+    def __init__(self, account: Account, parent: "Queue | None") -> None:
+        self.account = account
+        self.parent = parent
+        self.key: Any = None
+        """What the order last said of it."""
+        self._line: list[Queue | Lane] = []
+        self._keys: list[Any] = []
+        self._moved: dict[Queue | Lane, None] = {}
+        self._passed = 0
+        """How many at the head of the line had nothing to serve, in this round."""
+        self._round = 0
+
+    def children(self) -> Iterator["Queue"]:
+        """The queues below it, in order."""
+        return (member for member in self._line if isinstance(member, Queue))
+
+    @property
+    def first(self) -> Request:
+        """The request that heads it, whether or not it can be served."""
+        return self._line[0].first
+
+    def _take_out(self, member: "Queue | Lane") -> None:
+        position = bisect_left(self._keys, member.key)
+        del self._line[position], self._keys[position]
+        self._passed -= position < self._passed
+        member.key = None
+
+    def _put_in(self, member: "Queue | Lane", key: Any) -> None:
+        position = bisect_left(self._keys, key)
+        self._line.insert(position, member)
+        self._keys.insert(position, key)
+        self._passed = min(self._passed, position)
+        member.key = key
+
+
+class Order:
+    """Who is served first among siblings. As it stands: weighted dominant resource fairness."""
+
+    guarantees_first = True
+    """Serve all the work that goes towards an unmet guarantee before any other."""
+
+    def key(self, queue: Queue, accounts: Accounts) -> Any:
+        """Lower comes first, and no two siblings may be equal.
+
+        It is asked again when something at or below the queue changes, children before parents.
+        """
+        return fair_key(queue.account, accounts)
+
+    def admits(self, request: Request) -> bool:
+        """A further gate, which must treat a framework's requests of one size alike."""
+        return True
+
+
+def fair_key(account: Account, accounts: Accounts) -> tuple[int, int, str]:
+    """The lowest weighted dominant share, then the fewest allocations, then the name."""
+    held, weight, share = account.held, account.role.weight, 0
+    for name, size in accounts.capacity.items():
+        part = (held.get(name, 0) << _PRECISION) // (size * weight)
+        if part > share:
+            share = part
+    return share, account.allocations, account.name
+
+
+class Queues:
+    """The tree. Within a round, whatever was passed over is not looked at again."""
+
+    def __init__(self, accounts: Accounts, order: Order) -> None:
+        self._accounts = accounts
+        self._order = order
+        self._root = Queue(accounts.root, None)
+        self._queues = {accounts.root: self._root}
+        self._lanes: dict[tuple[Account, Kind], Lane] = {}
+        self._round = 0
+        self._disordered = False
+
+    def add(self, request: Request, kind: Kind) -> None:
+        lane = self._lanes.get((request.account, kind))
+        if lane is None:
+            lane = self._lanes[request.account, kind] = Lane(kind, self._queue(request.account))
+        request.lane = lane
+        heappush(lane.heap, (request.rank, request))
+        lane.parent._moved[lane] = None
+        self.reorder(request.account)
+
+    def _queue(self, account: Account) -> Queue:
+        if account not in self._queues and account.parent:
+            self._queues[account] = Queue(account, self._queue(account.parent))
+        return self._queues[account]
+
+    def drop(self, request: Request) -> None:
+        """Take out a request whose count has reached zero."""
+        lane = request.lane
+        while lane.heap and not lane.first.count:
+            heappop(lane.heap)
+        if not lane.heap:
+            del self._lanes[request.account, lane.kind]
+        lane.parent._moved[lane] = None
+        self.reorder(request.account)
+
+    def reorder(self, account: Account | None = None) -> None:
+        """Note that the order of an account and its ancestors may have changed; or of all."""
+        if account is None:
+            self._disordered = True
+            return
+        for each in account.path:
+            queue = self._queues.get(each)
+            if queue and queue.parent:
+                queue.parent._moved[queue] = None
+
+    def new_round(self) -> None:
+        self._round += 1
+
+    def next(self, servable: Callable[[Request], bool]) -> Request | None:
+        """The first request, depth first, whose kind is awake and which the test accepts."""
+        if self._disordered:
+            self._disordered = False
+            for queue in self._queues.values():
+                if queue.parent:
+                    queue.parent._moved[queue] = None
+        self._sort(self._root)
+        return self._search(self._root, servable)
+
+    def _sort(self, queue: Queue) -> None:
+        for member in queue._moved:
+            if member.key is not None:
+                queue._take_out(member)
+        for member in queue._moved:
+            if isinstance(member, Lane):
+                if member.heap:
+                    queue._put_in(member, member.heap[0][0])
+                continue
+            self._sort(member)
+            if member._line:
+                queue._put_in(member, self._order.key(member, self._accounts))
+            else:
+                del self._queues[member.account]
+        queue._moved.clear()
+
+    def _search(self, queue: Queue, servable: Callable[[Request], bool]) -> Request | None:
+        if queue._round != self._round:
+            queue._round, queue._passed = self._round, 0
+        line = queue._line
+        for position in range(queue._passed, len(line)):
+            member = line[position]
+            if isinstance(member, Lane):
+                found = member.first if member.kind.awake and servable(member.first) else None
+            else:
+                found = self._search(member, servable)
+            if found:
+                queue._passed = position
+                return found
+        queue._passed = len(line)
+        return None

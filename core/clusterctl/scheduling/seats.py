@@ -1,0 +1,100 @@
+"""Where the next instances go: agents that fit, stay up for long enough, and suit the strategy."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+from clusterctl.model.fields import Instant, Resources
+from clusterctl.model.jobs import Claim
+from clusterctl.model.maintenance import Unavailability, Window
+from clusterctl.model.resources import excess
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.shapes import Shape
+from clusterctl.scheduling.headroom import reserved_for
+from clusterctl.scheduling.queues import Request
+from clusterctl.scheduling.ranking import Ranking
+from clusterctl.scheduling.strategies import Strategy
+
+
+class Seats:
+    def __init__(self, ledger: Ledger, strategy: Strategy) -> None:
+        self._ledger = ledger
+        self._strategy = strategy
+        self.ranking = Ranking(ledger, strategy)
+        self.now = ledger.cluster.now
+        self.kept: dict[Node, Request] = {}
+        """Agents that are closed to all but one request."""
+        self.set_windows(ledger.cluster.maintenance.values())
+
+    def set_windows(self, windows: Iterable[Window]) -> None:
+        self.windows: dict[str, Unavailability] = {
+            machine: window.unavailability for window in windows for machine in window.machines
+        }
+        spans = set(self.windows.values())
+        self._ends = sorted(start + length for start, length in spans if length is not None)
+
+    def advance(self, now: Instant) -> bool:
+        """Move the clock on. True if a window has ended."""
+        before, self.now = self.now, now
+        return bisect_right(self._ends, before) != bisect_right(self._ends, now)
+
+    def would_cross_window(self, shape: Shape, node: Node) -> bool:
+        window, runtime = self.windows.get(node.agent.machine), shape.job.runtime
+        return bool(window and runtime and window.overlaps(self.now, self.now + runtime))
+
+    def is_open(self, shape: Shape, node: Node) -> bool:
+        return node not in self.kept and not self.would_cross_window(shape, node)
+
+    def fits(self, shape: Shape, node: Node) -> bool:
+        return self._ledger.fits(shape, node) and self.is_open(shape, node)
+
+    def fitting(self, shape: Shape) -> Iterator[Node]:
+        nodes = self.ranking.fitting(shape)
+        if self.kept or self.windows:
+            return (node for node in nodes if self.is_open(shape, node))
+        return nodes
+
+    def find(self, shape: Shape, count: int, reserved: Resources) -> list[Node]:
+        """An agent for each of some instances, or nothing. The ledger is left as it was.
+
+        Together they must draw at least `reserved` from their role's reservations.
+        """
+        if count == 1:
+            node, reserved = self._choose(shape, reserved)
+            return [node] if node and not reserved else []
+        nodes = self._greedily(shape, count, reserved)
+        return nodes if len(nodes) == count else []
+
+    def _greedily(self, shape: Shape, count: int, reserved: Resources) -> list[Node]:
+        nodes: list[Node] = []
+        with self._ledger.trial():
+            while len(nodes) < count:
+                node, reserved = self._choose(shape, reserved)
+                if node is None:
+                    break
+                self._ledger.place(_stand_in(shape, len(nodes), node.id))
+                self.ranking.touch(node)
+                nodes.append(node)
+        for node in nodes:
+            self.ranking.touch(node)
+        return [] if reserved else nodes
+
+    def _choose(self, shape: Shape, reserved: Resources) -> tuple[Node | None, Resources]:
+        """The agent for one instance, and how much must still come from reservations."""
+        if not reserved:
+            return self._strategy.choose(shape, self.fitting(shape), self._ledger), reserved
+
+        def left(node: Node) -> Resources:
+            usable = reserved_for(shape.role, node)
+            return excess(reserved, {n: min(usable[n], shape.resources.get(n, 0)) for n in usable})
+
+        def distance(node: Node) -> float:
+            return sum(amount / reserved[name] for name, amount in left(node).items())
+
+        node = min(self.fitting(shape), key=distance, default=None)
+        return node, left(node) if node else reserved
+
+
+def _stand_in(shape: Shape, number: int, agent: str) -> Claim:
+    """A claim for a trial. The NUL keeps its id apart from real ones."""
+    return Claim(f"\0{number}", shape.job.id, agent)
