@@ -1,0 +1,151 @@
+"""`clusterctl replay`"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from clusterctl.formats.files import read_file, read_stream
+from clusterctl.formats.snapshot import write_snapshot
+from clusterctl.formats.startlog import read_startlog
+from clusterctl.model.agents import Agent
+from clusterctl.model.cluster import Cluster
+from clusterctl.protocols.startd import ClaimPolicy
+from clusterctl.simulation.explorer import as_scenario, explore, explore_actors
+from clusterctl.simulation.history import rebuild
+from clusterctl.simulation.replay import Replay, compare, play, replay, replay_script
+from clusterctl_cli import options
+from clusterctl_cli.invocation import Invocation
+from clusterctl_cli.views import exploration as exploration_view
+from clusterctl_cli.views import replay as replay_view
+from clusterctl_cli.views import startlog as startlog_view
+
+_NOT_WITH_A_LOG = (
+    "file",
+    "claim_policy",
+    "compare",
+    "explore",
+    "schedds",
+    "depth",
+    "match_timeout",
+    "save_counterexample",
+)
+
+
+@click.command()
+@click.option(
+    "--claim-policy",
+    type=click.Choice([policy.value for policy in ClaimPolicy]),
+    default=ClaimPolicy.DISCARD.value,
+    help="Fetched work destroys the advertised id, as today; or keeps it; or the slot also"
+    " restores it when the job ends.  [default: discard]",
+)
+@click.option("--compare", is_flag=True, help="Put the three policies side by side.")
+@click.option("--explore", is_flag=True, help="Try every possible order of the events.")
+@click.option(
+    "--schedds",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Explore all that one slot and N schedds could do, in place of the events.",
+)
+@click.option(
+    "--depth", type=click.IntRange(min=1), metavar="D", help="With --schedds: the longest run."
+)
+@click.option("--save-counterexample", metavar="FILE", help="Save it as a snapshot that replays.")
+@click.option("--dry-run", is_flag=True, help="Write nothing; say what would be written.")
+@click.option(
+    "--match-timeout",
+    type=options.DURATION,
+    default="120s",
+    help="How long an id waits for its claim after a `notify`.  [default: 120s]",
+)
+@click.option("--startlog", metavar="FILE", help="Find lost races in a real StartLog; - is stdin.")
+@options.effort
+@options.common(grows=False)
+def command(run: Invocation, startlog: str | None, **given: Any) -> None:
+    """Play a snapshot's events through HTCondor's claim protocol, and explain each refusal.
+    It fails when a match is lost: an advertised id that nobody had used is refused.
+
+    \b
+    Example:
+      clusterctl replay -f sample-clusters/race.yaml --compare
+      clusterctl replay --explore --schedds 2 --depth 10 --claim-policy restore
+      clusterctl replay --startlog /var/log/condor/StartLog
+    """
+    if startlog is not None:
+        _refuse(_NOT_WITH_A_LOG, "does not go with --startlog")
+        _read_log(run, startlog)
+    if not given["schedds"]:
+        _refuse(["depth"], "needs --schedds N")
+    if given["explore"] or given["schedds"]:
+        _explore(run, ClaimPolicy(given["claim_policy"]), given)
+    _refuse(["save_counterexample"], "needs --explore")
+    _replay(run, ClaimPolicy(given["claim_policy"]), given["compare"], given["match_timeout"])
+
+
+def _typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def _refuse(names: Sequence[str], problem: str) -> None:
+    for name in filter(_typed, names):
+        raise click.UsageError(f"--{name.replace('_', '-')} {problem}")
+
+
+def _replay(run: Invocation, policy: ClaimPolicy, comparing: bool, timeout: int) -> None:
+    cluster, places = run.cluster(), run.loaded.places
+    if comparing:
+        results = compare(cluster, match_timeout=timeout, places=places)
+    else:
+        results = [replay(cluster, policy, match_timeout=timeout, places=places)]
+    chosen = next(result for result in results if result.policy is policy)
+    run.show(
+        lambda: replay_view.document(chosen, results),
+        lambda screen: replay_view.show(screen, chosen, results),
+    )
+    run.finish(chosen.verdict)
+
+
+def _explore(run: Invocation, policy: ClaimPolicy, given: dict[str, Any]) -> None:
+    schedds, timeout = given["schedds"], given["match_timeout"]
+    policies = list(ClaimPolicy) if given["compare"] else [policy]
+    limits = {"effort": given["effort"], "progress": run.progress}
+    if schedds:
+        cluster = run.cluster() if _typed("file") else Cluster()
+        if not cluster.agents:
+            cluster = Cluster(agents={"slot1": Agent("slot1", "slot1")})
+        limits |= {"depth": given["depth"], "agent": next(iter(cluster.agents))}
+        results = [explore_actors(schedds, each, **limits) for each in policies]
+    else:
+        cluster = run.cluster()
+        limits |= {"match_timeout": timeout, "places": run.loaded.places}
+        results = [explore(cluster, each, **limits) for each in policies]
+    chosen, played = results[policies.index(policy)], Replay(policy, ())
+    if chosen.counterexample:
+        scenario = as_scenario(cluster, chosen.counterexample)
+        played = replay(scenario, policy, match_timeout=timeout)
+        header = f"# Replay it with --claim-policy {policy}.\n"
+        path = given["save_counterexample"]
+        run.save(path, "the counterexample", lambda: header + write_snapshot(scenario))
+    written = played
+    if not schedds:
+        written = play(cluster, replay_script(cluster, run.loaded.places), policy, timeout)
+    run.show(
+        lambda: exploration_view.document(chosen, written, results),
+        lambda screen: exploration_view.show(screen, chosen, played, results, given["depth"]),
+    )
+    run.finish(chosen.verdict)
+
+
+def _read_log(run: Invocation, path: str) -> None:
+    run.progress("reading", 0, 0)
+    name = "<stdin>" if path == "-" else path
+    data = read_stream(sys.stdin.buffer, name) if path == "-" else read_file(path)
+    history = rebuild(read_startlog(data, name))
+    run.show(
+        lambda: startlog_view.document(history),
+        lambda screen: startlog_view.show(screen, history),
+    )
+    run.finish(history.verdict)

@@ -1,0 +1,200 @@
+"""The result of `replay`, for events that are played in order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from clusterctl.model.clock import format_duration, seconds
+from clusterctl.model.resources import number, numbers, show_amount
+from clusterctl.model.scenario import Event
+from clusterctl.model.words import counted
+from clusterctl.protocols.startd import Outcome, Slot, Tenant
+from clusterctl.simulation.replay import Moment, Replay
+from clusterctl.simulation.stage import Fault
+from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
+
+FAULTS = {
+    Fault.LOST_MATCH: "a match is lost",
+    Fault.GRANTED_TWICE: "an id is granted twice",
+    Fault.OVER_COMMITTED: "an agent is over-committed",
+}
+OUTCOME_STYLES = {Outcome.GRANTED: "green", Outcome.PENDING: "yellow", Outcome.REFUSED: "red"}
+
+_MOST_EVENTS = 2 * MOST_ROWS
+
+
+def document(result: Replay, compared: Sequence[Replay] = ()) -> dict[str, Any]:
+    data = {"kind": "replay", **_summary(result), "timeline": list(map(_moment, result.timeline))}
+    return data | ({"compared": list(map(_summary, compared))} if len(compared) > 1 else {})
+
+
+def _summary(result: Replay) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict.value,
+        "policy": result.policy.value,
+        "requests": [_request(moment) for moment in result.requests],
+        **({"impossible": str(result.stuck)} if result.stuck else {}),
+    }
+
+
+def event_data(event: Event) -> dict[str, Any]:
+    """An event as a snapshot may list it."""
+    data: dict[str, Any] = {"at": seconds(event.at), "do": event.do, "agent": event.agent}
+    data |= {"schedd": event.schedd} if event.schedd else {}
+    data |= {"rank": number("rank", event.rank)} if event.rank else {}
+    return data | ({} if event.resources is None else {"resources": numbers(event.resources)})
+
+
+def _request(moment: Moment) -> dict[str, Any]:
+    event, culprit = moment.cue.event, moment.culprit
+    return {
+        "at": seconds(event.at),
+        "agent": event.agent,
+        "schedd": event.schedd,
+        "outcome": str(moment.step.outcome),
+        "id": moment.presented,
+        "lost": moment.fault is Fault.LOST_MATCH,
+        "reason": moment.reason,
+        "because": event_data(culprit.event) if culprit else None,
+    }
+
+
+def _moment(moment: Moment) -> dict[str, Any]:
+    slot = moment.step.slot
+    state, activity = slot.phase.split("/")
+    roles = ("current", "preempting", "next_preempting", "advertised")
+    return event_data(moment.cue.event) | {
+        "state": state,
+        "activity": activity,
+        "path": [phase.value for phase in moment.step.path],
+        "ids": {role: getattr(slot, role) or None for role in roles},
+        "destroyed": list(moment.destroyed),
+        "matches": dict(moment.matches),
+        "running": [_tenant(each) for each in (slot.running, *slot.parts) if each],
+        "waiting": _tenant(slot.waiting) if slot.waiting else None,
+    }
+
+
+def _tenant(tenant: Tenant) -> dict[str, Any]:
+    size = {"resources": numbers(dict(tenant.size))} if tenant.size else {}
+    return {"schedd": tenant.schedd, "fetched": tenant.schedd is None, **size}
+
+
+def show(screen: Screen, result: Replay, compared: Sequence[Replay]) -> None:
+    screen.verdict(result.verdict, _headline(result))
+    if len(compared) > 1:
+        _show_comparison(screen, compared)
+    else:
+        show_timeline(screen, result)
+
+
+def _headline(result: Replay) -> str:
+    policy, requests = f"under `{result.policy}`", counted(len(result.requests), "claim request")
+    if faults := result.faults:
+        what = FAULTS[faults[0].fault or Fault.LOST_MATCH]
+        return f"{what} {policy}: {len(faults):,} of {requests}"
+    if result.stuck:
+        return f"not all the events can happen {policy}"
+    return f"no match is lost {policy}, in {requests}"
+
+
+def show_timeline(screen: Screen, result: Replay) -> None:
+    several = len({moment.cue.agent for moment in result.timeline}) > 1
+    screen.blank()
+    screen.table(
+        [">At", *["Agent"] * several, "Event", "State", "Ids", "Ad", "Held by"],
+        (
+            [
+                format_duration(moment.cue.event.at),
+                *[moment.cue.agent] * several,
+                _happening(moment),
+                moment.step.slot.phase,
+                " ".join(f"#{each}" for each in moment.step.slot.ids if each),
+                f"#{moment.step.slot.advertised}" if moment.step.slot.advertised else "",
+                _holdings(moment.step.slot, moment),
+            ]
+            for moment in result.timeline
+        ),
+        total=len(result.timeline),
+        most=_MOST_EVENTS,
+    )
+    screen.note("Ids: current, preempting, next preempting. Ad: the id last advertised.")
+    notable = [moment for moment in result.timeline if moment.reason or moment.displaced]
+    notable.sort(key=lambda moment: moment.fault is None)
+    for moment in notable[: MOST_ROWS // 2]:
+        screen.blank()
+        _explain(screen, moment, several)
+    screen.more(len(notable) - MOST_ROWS // 2)
+
+
+def _happening(moment: Moment) -> object:
+    event, outcome = moment.cue.event, moment.step.outcome
+    if event.do == "request-claim" and outcome:
+        return Styled(f"request {event.schedd}: {outcome}", OUTCOME_STYLES[outcome])
+    if event.do == "fetch" and outcome and outcome is not Outcome.GRANTED:
+        return f"fetch: {outcome}"
+    return f"{event.do} {event.schedd or ''}".rstrip()
+
+
+def _holdings(slot: Slot, moment: Moment) -> str:
+    held = [
+        f"{tenant.schedd or 'fetched'} {verb} #{claim}"
+        for tenant, verb, claim in (
+            (slot.running, "runs", slot.current),
+            (slot.waiting, "waits", slot.preempting),
+        )
+        if tenant
+    ]
+    for part in slot.parts:
+        size = [f"{show_amount(name, amount)} {name}" for name, amount in part.size[:1]]
+        held.append(" ".join([f"{part.schedd} runs", *size]))
+    return ", ".join([*held, *(f"{name} has #{claim}" for name, claim in moment.matches.items())])
+
+
+def _explain(screen: Screen, moment: Moment, several: bool) -> None:
+    title = f"The {moment.cue}{f' on {moment.cue.agent}' * several}"
+    if moment.displaced:
+        loser = moment.displaced.schedd or "the fetched job"
+        screen.line(Styled(title, "bold"), f" displaces {loser}, which was waiting.")
+        return
+    lost = Styled(", and the match is lost" * (moment.fault is Fault.LOST_MATCH), "red")
+    screen.line(Styled(title, "bold"), " is refused", lost, ":")
+    screen.line(f"{moment.reason}.", indent=2)
+    if moment.cured_by:
+        fix = f"with --claim-policy {moment.cured_by} this request is accepted."
+        screen.line(Styled("Fix: ", "green"), fix, indent=2)
+    elif moment.fault:
+        screen.line("No claim policy saves it; the job waits for the next negotiation.", indent=2)
+
+
+def _show_comparison(screen: Screen, compared: Sequence[Replay]) -> None:
+    columns = [result.requests for result in compared]
+    rows: list[list[object]] = [
+        [
+            format_duration(moment.cue.event.at),
+            f"{moment.cue.event.schedd} on {moment.cue.agent}",
+            *(_cell(column[index]) if index < len(column) else "-" for column in columns),
+        ]
+        for index, moment in enumerate(max(columns, key=len))
+    ]
+    verdicts = [Styled(result.verdict, "bold") for result in compared]
+    screen.blank()
+    titles = [">At", "Request", *(result.policy for result in compared)]
+    screen.table(titles, [*rows[: MOST_ROWS - 1], ["", Styled("Verdict", "bold"), *verdicts]])
+    screen.more(len(rows) - MOST_ROWS + 1)
+    troubles = [(result, r) for result in compared if (r := _first_trouble(result))]
+    if troubles:
+        screen.blank()
+    for result, trouble in troubles:
+        screen.line(Styled(f"{result.policy}: ", "bold"), f"{trouble}.")
+
+
+def _first_trouble(result: Replay) -> str | None:
+    if result.faults:
+        return result.faults[0].reason
+    return result.stuck.cause if result.stuck else None
+
+
+def _cell(moment: Moment) -> Styled:
+    outcome = moment.step.outcome or Outcome.REFUSED
+    lost = ", lost" * (moment.fault is Fault.LOST_MATCH)
+    return Styled(f"{outcome}{lost}", OUTCOME_STYLES[outcome])

@@ -1,0 +1,130 @@
+"""The lines of an HTCondor StartLog that say something about slots and claims."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from clusterctl.formats.text import decode
+from clusterctl.model.clock import SECOND, parse_instant
+from clusterctl.model.errors import InputError, Place
+from clusterctl.model.fields import Instant
+
+
+class Says(Enum):
+    CHANGE = auto()
+    CAUSE = auto()
+    GRANTED = auto()
+    QUEUED = auto()
+    UNKNOWN_ID = auto()
+    LATE_RELEASE = auto()
+    FETCHED = auto()
+    FETCHED_ID = auto()
+    JOB = auto()
+    CARVED = auto()
+    RESTARTED = auto()
+    ADVERTISED = auto()
+
+
+class Entry(NamedTuple):
+    line: int
+    time: str
+    """As the log has it: local time, with no zone."""
+    instant: Instant
+    slot: str | None
+    says: Says
+    fields: Mapping[str, str | None]
+
+
+class StartLog(NamedTuple):
+    entries: tuple[Entry, ...]
+    start: Instant
+    skipped: int
+    """Lines that are not understood, or of no concern here."""
+
+
+_LINE = re.compile(
+    r"\s*(?P<time>(?P<date>\d{1,4}[/-]\d\d?(?:[/-]\d{2,4})?)[ T]"
+    r"(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)"
+    r"(?:Z|[+-]\d\d:?\d\d)?|\(?(?P<epoch>\d{9,10})(?:\.\d+)?\)?)\s+(?:\([^()]*\)\s+)*"
+    r"(?:(?P<slot>[A-Za-z]+\d+(?:_\d+)?)(?:\[[\d.]+\])?:\s+)?(?P<message>.*)",
+    re.ASCII,
+)
+_ID = r".*?#(?P<born>\d{1,20})#(?P<number>\d{1,20})"
+_NOT_FOUND = rf"Error: can't find resource with ClaimId \({_ID}#.*\) for "
+_MESSAGES = [
+    (says, re.compile(pattern, re.ASCII))
+    for says, pattern in (
+        (Says.CHANGE, r"Changing state: (?P<was>\w+) -> (?P<state>\w+)"),
+        (Says.CHANGE, r"Changing activity: \w+ -> (?P<activity>\w+)"),
+        (
+            Says.CHANGE,
+            r"Changing state and activity: (?P<was>\w+)/\w+ -> (?P<state>\w+)/(?P<activity>\w+)",
+        ),
+        (Says.FETCHED, r"State change: Finished fetching work successfully"),
+        (Says.QUEUED, r"State change: preempting claim based on"),
+        # This one cause is logged after its change.
+        (
+            Says.CAUSE,
+            r"State change: (?!claiming protocol)(?P<cause>.+?)(?: : .*|, Starter \d+|\.)?$",
+        ),
+        (Says.GRANTED, r"Request accepted\."),
+        (Says.UNKNOWN_ID, _NOT_FOUND + r"442\b"),
+        (Says.LATE_RELEASE, _NOT_FOUND + r"443\b"),
+        (Says.FETCHED_ID, rf"SECMAN: SetSessionExpiration failed to find session {_ID}"),
+        (Says.JOB, r"Remote job ID is (?P<job>\d+\.\d+)"),
+        (Says.CARVED, r"New dSlot of type"),
+        (Says.RESTARTED, r"\*\* condor_startd .*STARTING UP"),
+        (Says.ADVERTISED, r"Initial update sent to collector"),
+    )
+]
+
+
+def read_startlog(data: bytes, file: str) -> StartLog:
+    entries: list[Entry] = []
+    start, skipped = None, 0
+    for number, text in enumerate(_text(data, file).split("\n"), 1):
+        line = _LINE.match(text)
+        instant = _instant(line) if line else None
+        start = instant if start is None else start
+        if line and instant is not None and (meaning := _meaning(line["message"].rstrip())):
+            entries.append(Entry(number, line["time"], instant, line["slot"], *meaning))
+        elif text.strip():
+            skipped += 1
+    if start is None or not entries:
+        hint = "`condor_config_val STARTD_LOG` names the file"
+        raise InputError(
+            "no line says anything about a slot; is this a StartLog?", Place(file), hint
+        )
+    return StartLog(tuple(entries), start, skipped)
+
+
+def _text(data: bytes, file: str) -> str:
+    try:
+        return decode(data, file)
+    except InputError as error:
+        if error.place is None or error.place.line is None:
+            raise
+        # A log quotes what jobs and hooks print, in whatever encoding they use.
+        return decode(data.decode("utf-8", "replace").encode(), file)
+
+
+def _meaning(message: str) -> tuple[Says, Mapping[str, str | None]] | None:
+    for says, pattern in _MESSAGES:
+        if match := pattern.match(message):
+            return says, match.groupdict()
+    return None
+
+
+def _instant(line: re.Match[str]) -> Instant | None:
+    if line["epoch"]:
+        return int(line["epoch"]) * SECOND
+    parts = re.split("[/-]", line["date"])
+    if len(parts[0]) < 4:
+        # Old logs have no year. A leap year lets every date through.
+        month, day, year = (*parts, "00")[:3]
+        parts = [year.zfill(3).rjust(4, "2"), month, day]
+    try:
+        return parse_instant(f"{'-'.join(parts)} {line['clock']}")
+    except ValueError:
+        return None

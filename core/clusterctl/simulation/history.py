@@ -1,0 +1,223 @@
+"""What a StartLog says happened on each slot, and which claim races were lost there.
+
+The log never says that an id was made. One counter serves the whole startd, so the ids are counted
+as the protocol makes them, and the count is tied to real numbers wherever the log lets one slip.
+"""
+
+from bisect import bisect
+from typing import NamedTuple
+
+from clusterctl.formats.startlog import Entry, Says, StartLog
+from clusterctl.model.fields import Duration
+from clusterctl.model.verdicts import Verdict
+from clusterctl.protocols.claims import Phase, causes_between
+from clusterctl.protocols.startd import Outcome
+
+FETCHED_WORK = "fetched work"
+
+_ONLY_SLOT = "slot"
+"""Old startds leave the prefix out when they have one slot."""
+_PHASES = {phase.value: phase for phase in Phase}
+
+
+class Change(NamedTuple):
+    entry: Entry
+    slot: str
+    phase: str
+    """`State/Activity`. Newer startds have some that `Phase` does not."""
+    cause: str | None
+    job: str | None
+
+
+class Request(NamedTuple):
+    entry: Entry
+    slot: str | None
+    outcome: Outcome
+
+
+class LostRace(NamedTuple):
+    """A claim request whose id the startd no longer knew."""
+
+    entry: Entry
+    number: int
+    destroyed_by: Change | None
+    """Inferred; None if the log does not show enough."""
+    phase: str | None
+    """Of the id's slot, when the request came."""
+    idle: Duration | None
+    """From the refusal until that slot next accepted a request."""
+
+
+class History(NamedTuple):
+    log: StartLog
+    changes: tuple[Change, ...]
+    requests: tuple[Request, ...]
+    lost: tuple[LostRace, ...]
+    late_releases: int
+    """Releases of an id that was gone already: the same error text, and harmless."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FAIL if self.lost else Verdict.OK
+
+
+def rebuild(log: StartLog) -> History:
+    reader = _Reader()
+    for entry in log.entries:
+        reader.read(entry)
+    changes, accepted = dict[str, list[Change]](), dict[str | None, list[Request]]()
+    for change in reader.changes:
+        changes.setdefault(change.slot, []).append(change)
+    for request in reader.requests:
+        accepted.setdefault(request.slot, []).append(request)
+    lost, slots = [], {}
+    for entry, ids in reader.refusals:
+        race = LostRace(entry, int(entry.fields["number"] or 0), ids.destroyer(entry), None, None)
+        if race.destroyed_by:
+            slot = slots[entry.line] = race.destroyed_by.slot
+            race = _with_aftermath(race, changes[slot], accepted.get(slot, []))
+        lost.append(race)
+    requests = [r._replace(slot=slots.get(r.entry.line, r.slot)) for r in reader.requests]
+    late = sum(entry.says is Says.LATE_RELEASE for entry in log.entries)
+    return History(log, tuple(reader.changes), tuple(requests), tuple(lost), late)
+
+
+def _with_aftermath(race: LostRace, changes: list[Change], accepted: list[Request]) -> LostRace:
+    line = race.entry.line
+    race = race._replace(phase=changes[bisect(changes, line, key=_line) - 1].phase)
+    position = bisect(accepted, line, key=_line)
+    if position == len(accepted):
+        return race
+    return race._replace(idle=max(0, accepted[position].entry.instant - race.entry.instant))
+
+
+def _line(record: Change | Request) -> int:
+    return record.entry.line
+
+
+class _Anchor(NamedTuple):
+    line: int
+    offset: int
+    """A real sequence number, less our count."""
+    born: str | None = None
+
+
+class _Ids:
+    """The ids of one life of a startd, by our own count."""
+
+    def __init__(self) -> None:
+        self.made = 0
+        self.on_offer: dict[str, int] = {}
+        self.anchors: list[_Anchor] = []
+        self._destroyed: dict[int, Change] = {}
+
+    def offer_new(self, slot: str) -> int:
+        self.made += 1
+        self.on_offer[slot] = self.made
+        return self.made
+
+    def destroy(self, change: Change) -> None:
+        self._destroyed[self.on_offer[change.slot]] = change
+
+    def destroyer(self, refusal: Entry) -> Change | None:
+        after = bisect(self.anchors, refusal.line, key=lambda anchor: anchor.line)
+        near = self.anchors[max(0, after - 1) : after + 1]
+        anchor = min(near, key=lambda each: abs(each.line - refusal.line), default=None)
+        if anchor is None or anchor.born not in (None, refusal.fields["born"]):
+            return None
+        change = self._destroyed.get(int(refusal.fields["number"] or 0) - anchor.offset)
+        return change if change and change.entry.line < refusal.line else None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.changes: list[Change] = []
+        self.requests: list[Request] = []
+        self.refusals: list[tuple[Entry, _Ids]] = []
+        self._restart()
+
+    def _restart(self) -> None:
+        self._ids = _Ids()
+        self._phases: dict[str, tuple[str, str]] = {}
+        self._causes: dict[str, str | None] = {}
+        self._jobs: dict[str, str | None] = {}
+        self._fetched_ids: dict[str, int] = {}
+        self._fetching = False
+
+    def read(self, entry: Entry) -> None:
+        slot = entry.slot or _ONLY_SLOT
+        match entry.says:
+            case Says.CHANGE:
+                self._change(entry, slot)
+            case Says.CAUSE:
+                self._causes[slot] = entry.fields["cause"]
+            case Says.JOB:
+                self._jobs[slot] = entry.fields["job"]
+            case Says.FETCHED:
+                self._fetching = True
+            case Says.GRANTED | Says.QUEUED:
+                self._accept(entry, slot)
+            case Says.UNKNOWN_ID:
+                self.requests.append(Request(entry, None, Outcome.REFUSED))
+                self.refusals.append((entry, self._ids))
+            case Says.CARVED:
+                self._carve(slot)
+            case Says.FETCHED_ID | Says.ADVERTISED:
+                self._anchor(entry)
+            case Says.RESTARTED:
+                self._restart()
+
+    def _accept(self, entry: Entry, slot: str) -> None:
+        self._fetching = False
+        if entry.says is Says.QUEUED:
+            self._ids.offer_new(slot)
+            self.requests.append(Request(entry, slot, Outcome.PENDING))
+        else:
+            self._causes[slot] = "claim request accepted"
+            self.requests.append(Request(entry, slot, Outcome.GRANTED))
+
+    def _carve(self, slot: str) -> None:
+        parent = slot.partition("_")[0]
+        self._ids.on_offer[slot] = self._ids.on_offer.get(parent, 0)
+        self._ids.offer_new(parent)
+
+    def _anchor(self, entry: Entry) -> None:
+        ids = self._ids
+        if entry.says is Says.ADVERTISED:
+            if ids.made == len(self._phases) > 0:
+                ids.anchors.append(_Anchor(entry.line, 0))
+        elif self.changes and (count := self._fetched_ids.pop(self.changes[-1].slot, None)):
+            offset = int(entry.fields["number"] or 0) - count
+            ids.anchors.append(_Anchor(entry.line, offset, entry.fields["born"]))
+
+    def _change(self, entry: Entry, slot: str) -> None:
+        state, activity = self._phases.get(slot, ("Claimed", "Idle"))
+        old = (entry.fields.get("was") or state, activity)
+        new = (entry.fields.get("state") or old[0], entry.fields.get("activity") or activity)
+        self._phases[slot] = new
+        fetched = self._fetching and old[0] != new[0] == "Claimed"
+        cause = self._causes.pop(slot, None) or _usual_cause("/".join(old), "/".join(new))
+        if new[1] == "Idle":
+            self._jobs.pop(slot, None)
+        cause = FETCHED_WORK if fetched else cause
+        self.changes.append(Change(entry, slot, "/".join(new), cause, self._jobs.get(slot)))
+        if slot not in self._ids.on_offer:
+            self._ids.offer_new(slot)
+        if old[0] != new[0] and new[0] in ("Claimed", "Owner"):
+            self._count_ids(self.changes[-1], old[0], fetched)
+
+    def _count_ids(self, change: Change, left: str, fetched: bool) -> None:
+        self._fetched_ids.pop(change.slot, None)
+        if fetched or left == "Preempting" or change.phase.startswith("Owner"):
+            self._ids.destroy(change)
+        if fetched:
+            self._fetching = False
+            self._fetched_ids[change.slot] = self._ids.offer_new(change.slot)
+        self._ids.offer_new(change.slot)
+
+
+def _usual_cause(old: str, new: str) -> str | None:
+    """What the table says, for a change that the log does not explain."""
+    if old not in _PHASES or new not in _PHASES:
+        return None
+    return " or ".join(causes_between(_PHASES[old], _PHASES[new])) or None
