@@ -1,6 +1,6 @@
 """Maintenance windows, and the inverse offers that ask frameworks to give resources back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from clusterctl.model.fields import (
@@ -70,8 +70,34 @@ class InverseOffer(NamedTuple):
     """Left out, it is outstanding. An answer is advice, and frees nothing."""
     answered: Instant | None = None
     refused_until: Instant | None = None
-    """After an answer, the framework is not asked about this agent again before this."""
+    """It is not sent again before this; by default, 5 seconds after the answer."""
 
 
 def windows_by_machine(windows: Mapping[str, Window]) -> dict[str, Window]:
     return {machine: window for window in windows.values() for machine in window.machines}
+
+
+class ScheduleProblem(NamedTuple):
+    window: str
+    cause: str
+    hint: str | None = None
+
+
+def schedule_problem(windows: Iterable[Window], known: Container[str]) -> ScheduleProblem | None:
+    """The first thing that Mesos would refuse. Host names ignore case, unless both are `known`."""
+    seen: dict[str, list[tuple[str, str]]] = {}
+    for window in windows:
+        if cause := window.problem():
+            return ScheduleProblem(window.id, f"window {window.id!r}: {cause}")
+        for name in window.machines:
+            spellings = seen.setdefault(name.casefold(), [])
+            for other, holder in spellings:
+                if other != name and other in known and name in known:
+                    continue
+                if holder == window.id:
+                    cause = f"the machine {name!r} is listed twice in window {holder!r}"
+                    return ScheduleProblem(window.id, cause, "remove one")
+                cause = f"the machine {name!r} is in two windows, {holder!r} and {window.id!r}"
+                return ScheduleProblem(window.id, cause, "cancel it in one of them")
+            spellings.append((name, window.id))
+    return None

@@ -1,0 +1,171 @@
+"""The results of `maintenance`, and inverse offers wherever they are shown."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from clusterctl.model.clock import format_duration, format_instant, seconds
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.maintenance import Answer, InverseOffer, Unavailability, Window
+from clusterctl.model.resources import numbers
+from clusterctl.model.resources import show as show_resources
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.protocols.maintenance import modes
+from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
+
+ANSWERS: Mapping[Answer | None, Styled] = {
+    "decline": Styled("declined", "red"),
+    None: Styled("waiting", "yellow"),
+    "accept": Styled("accepted", "green"),
+}
+
+
+class Change(NamedTuple):
+    """What one command did."""
+
+    summary: str
+    sent: list[str]
+    rescinded: list[str]
+    killed: list[str]
+    kept: bool
+
+    @classmethod
+    def between(cls, before: Cluster, after: Cluster, summary: str, kept: bool) -> "Change":
+        waiting = [offer.id for offer in before.inverse_offers.values() if not offer.answer]
+        left = after.offers.keys() | after.inverse_offers.keys()
+        return cls(
+            summary,
+            sent=[name for name in after.inverse_offers if name not in before.inverse_offers],
+            rescinded=[name for name in (*before.offers, *waiting) if name not in left],
+            killed=[name for name in before.claims if name not in after.claims],
+            kept=kept,
+        )
+
+
+def document(cluster: Cluster, change: Change | None = None) -> dict[str, Any]:
+    by_mode: dict[str, list[str]] = {"draining": [], "down": []}
+    for machine, mode in modes(cluster).items():
+        by_mode.get(mode, []).append(machine)
+    effects = {
+        name: getattr(change, name) if change else [] for name in ("sent", "rescinded", "killed")
+    }
+    return {
+        "kind": "maintenance",
+        "verdict": Verdict.OK.value,
+        "now": format_instant(cluster.now),
+        **by_mode,
+        "windows": [window_document(window) for window in cluster.maintenance.values()],
+        "inverse_offers": [offer_document(offer) for offer in cluster.inverse_offers.values()],
+        **effects,
+    }
+
+
+def window_document(window: Window) -> dict[str, Any]:
+    when = _when_document(window.unavailability)
+    return {"id": window.id, "machines": list(window.machines), "unavailability": when}
+
+
+def offer_document(offer: InverseOffer) -> dict[str, Any]:
+    return {
+        "id": offer.id,
+        "framework": offer.framework,
+        "agent": offer.agent,
+        "resources": numbers(offer.resources) if offer.resources else {},
+        "claims": list(offer.claims),
+        "unavailability": _when_document(offer.unavailability),
+        "answer": offer.answer,
+    }
+
+
+def _when_document(when: Unavailability) -> dict[str, Any]:
+    duration = None if when.duration is None else seconds(when.duration)
+    return {"start": format_instant(when.start), "duration": duration}
+
+
+def show(screen: Screen, cluster: Cluster, change: Change | None = None) -> None:
+    screen.verdict(Verdict.OK, _effects(change) if change else _summary(cluster))
+    if cluster.maintenance:
+        screen.blank()
+        windows = sorted(cluster.maintenance.values(), key=lambda w: w.unavailability.start)
+        rows = [
+            [w.id, _span(w.unavailability), listed(w.without(w.down).machines), listed(w.down)]
+            for w in windows
+        ]
+        screen.table(["Window", "When", "Draining", "Down"], rows)
+    # What was just sent, then what needs attention, comes first.
+    sent, order = set(change.sent if change else ()), list(ANSWERS)
+    offers = sorted(
+        cluster.inverse_offers.values(), key=lambda o: (o.id not in sent, order.index(o.answer))
+    )
+    show_offers(screen, cluster, offers, answers=True)
+    if change and change.killed:
+        screen.heading("Killed")
+        screen.line(listed(change.killed, most=MOST_ROWS))
+    if change and not change.kept:
+        screen.blank()
+        screen.note("No file was changed; --write FILE keeps the result.")
+
+
+def _summary(cluster: Cluster) -> str:
+    if not cluster.maintenance and not cluster.inverse_offers:
+        return "no maintenance is scheduled"
+    machines = Counter(modes(cluster).values())
+    answers = Counter(offer.answer for offer in cluster.inverse_offers.values())
+    summary = f"{counted(machines['draining'], 'machine')} draining, {machines['down']:,} down"
+    tally = [f"{answers[reply]:,} {word.text}" for reply, word in ANSWERS.items() if answers[reply]]
+    return f"{summary}; inverse offers: {', '.join(tally)}" if tally else summary
+
+
+def _effects(change: Change) -> str:
+    effects = [
+        f"{counted(len(names), noun)} {verb}"
+        for names, noun, verb in (
+            (change.killed, "claim", "killed"),
+            (change.sent, "inverse offer", "sent"),
+            (change.rescinded, "offer", "rescinded"),
+        )
+        if names
+    ]
+    return "; ".join(filter(None, [change.summary, ", ".join(effects)]))
+
+
+def show_offers(
+    screen: Screen,
+    cluster: Cluster,
+    offers: Collection[InverseOffer],
+    answers: bool = False,
+    most: int = MOST_ROWS,
+) -> None:
+    if not offers:
+        return
+    screen.heading("Inverse offers")
+    rows = (
+        [
+            offer.id,
+            cluster.frameworks[offer.framework].name or offer.framework,
+            offer.agent or "(any)",
+            _wanted(offer),
+            _span(offer.unavailability),
+            *[ANSWERS[offer.answer]] * answers,
+        ]
+        for offer in offers
+    )
+    columns = ["Id", "Framework", "Agent", "Asked for", "When", *["Answer"] * answers]
+    screen.table(columns, rows, len(offers), most)
+
+
+def _wanted(offer: InverseOffer) -> str:
+    if offer.resources:
+        return show_resources(offer.resources)
+    return listed(offer.claims, most=1) or "all"
+
+
+def _span(when: Unavailability) -> str:
+    length = "on" if when.duration is None else f"for {format_duration(when.duration)}"
+    return f"{moment(when.start)} {length}"
+
+
+def moment(instant: int) -> str:
+    """A time for people, in a form that options accept: `2026-03-02T09:00Z`."""
+    return format_instant(instant).replace(":00Z", "Z")

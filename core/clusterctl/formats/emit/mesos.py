@@ -1,0 +1,82 @@
+"""Mesos's maintenance schedule and InverseOffer messages, as the JSON of its version 0 API."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clusterctl.formats.emit.scripts import Emitted
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, Notice
+from clusterctl.model.maintenance import InverseOffer, Unavailability, Window
+from clusterctl.model.resources import Ranges, number
+from clusterctl.model.words import listed
+
+_INT64 = range(-(2**63), 2**63)
+
+
+def mesos_messages(
+    cluster: Cluster, windows: Sequence[Window], offers: Sequence[InverseOffer]
+) -> Emitted:
+    """A POST replaces the whole schedule, so the cluster's other windows are kept in it."""
+    planned = {machine for window in windows for machine in window.machines}
+    others = [window.without(planned) for window in cluster.maintenance.values()]
+    schedule = [window for window in (*others, *windows) if window.machines]
+    document = {
+        "schedule": {"windows": [_window(cluster, window) for window in schedule]},
+        "inverse_offers": [inverse_offer(offer) for offer in offers],
+    }
+    return Emitted(json.dumps(document) + "\n", tuple(_notices(cluster, windows)))
+
+
+def inverse_offer(offer: InverseOffer) -> dict[str, Any]:
+    """The message has no field for particular claims."""
+    message: dict[str, Any] = {
+        "id": {"value": offer.id},
+        "framework_id": {"value": offer.framework},
+    }
+    if offer.agent is not None:
+        message["slave_id"] = {"value": offer.agent}
+    message["unavailability"] = _unavailability(offer.unavailability)
+    if offer.resources:
+        message["resources"] = [_resource(*item) for item in offer.resources.items()]
+    return message
+
+
+def _resource(name: str, amount: int) -> dict[str, Any]:
+    if isinstance(amount, Ranges):
+        spans = [{"begin": low, "end": high} for low, high in amount.spans]
+        return {"name": name, "type": "RANGES", "ranges": {"range": spans}}
+    return {"name": name, "type": "SCALAR", "scalar": {"value": number(name, amount)}}
+
+
+def _window(cluster: Cluster, window: Window) -> dict[str, Any]:
+    machines = [
+        {"hostname": name, **({"ip": ip} if ip else {})}
+        for name in window.machines
+        for ip in _addresses(cluster, name) or [window.addresses.get(name, "")]
+    ]
+    return {"machine_ids": machines, "unavailability": _unavailability(window.unavailability)}
+
+
+def _addresses(cluster: Cluster, machine: str) -> list[str]:
+    return sorted({agent.address for agent in cluster.machines.get(machine, ()) if agent.address})
+
+
+def _unavailability(when: Unavailability) -> dict[str, Any]:
+    given = {name: value for name, value in when._asdict().items() if value is not None}
+    if any(value not in _INT64 for value in given.values()):
+        raise InputError("Mesos cannot hold a time after the year 2262, or a duration that long")
+    return {name: {"nanoseconds": value} for name, value in given.items()}
+
+
+def _notices(cluster: Cluster, windows: Sequence[Window]) -> Iterator[Notice]:
+    machines = (machine for window in windows for machine in window.machines)
+    if nameless := [machine for machine in machines if not _addresses(cluster, machine)]:
+        message = (
+            f"no IP address is known for {listed(nameless)}, and Mesos matches an agent only by"
+            " host name and address together; set `address` on the agents"
+        )
+        yield Notice("emit", nameless[0], message)
+    if windows[1:] and all(window.unavailability.duration is None for window in windows):
+        message = "the windows have no end, so they overlap; give --duration or --service-time"
+        yield Notice("emit", "duration", message)

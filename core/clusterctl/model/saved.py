@@ -1,0 +1,30 @@
+"""A plan that outlives the run that made it, and how far it has got."""
+
+from typing import NamedTuple
+
+from clusterctl.model.fields import Name
+from clusterctl.model.plans import DrainPlan
+from clusterctl.model.slots import PreemptPlan
+
+SERVICED = "clusterctl/serviced"
+"""The label of an agent that has been serviced. Its value is the plan's id."""
+
+
+class Source(NamedTuple):
+    """One of the files that a plan was made from."""
+
+    file: str
+    sha256: Name
+    """Of its text, as UTF-8 with plain line ends."""
+
+    def problem(self) -> str | None:
+        whole = len(self.sha256) == 64 and not self.sha256.strip("0123456789abcdef")
+        return None if whole else "sha256 must be 64 hexadecimal digits"
+
+
+class SavedPlan(NamedTuple):
+    id: Name
+    plan: DrainPlan | PreemptPlan
+    sources: tuple[Source, ...]
+    done: tuple[int, ...] = ()
+    """The waves that are recorded as carried out, counted from 1."""

@@ -1,0 +1,117 @@
+"""The windows of a drain, what each framework must give back, and what stands against it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from clusterctl.model.clock import format_duration, format_instant
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import Notice
+from clusterctl.model.maintenance import InverseOffer, Unavailability, Window, windows_by_machine
+from clusterctl.model.plans import DrainPlan, Wave
+from clusterctl.model.resources import total
+from clusterctl.model.timing import Timing
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.timing.timeline import Timeline
+from clusterctl.protocols.inverse_offers import claims_meant, numbered
+
+
+def windows_of(plan: DrainPlan, timing: Timing, line: Timeline) -> list[Window]:
+    """One for each wave. It has no end unless a duration or a service time says when that is."""
+    windows = []
+    for number, (wave, span) in enumerate(zip(plan.waves, line.waves, strict=True), 1):
+        start = timing.start if number == 1 and timing.start is not None else span.start
+        duration = timing.duration
+        if duration is None and timing.service_time and not plan.policy.retire:
+            duration = span.end - start
+        windows.append(Window(f"wave-{number}", wave.machines, Unavailability(start, duration)))
+    return windows
+
+
+def inverse_offers_of(
+    cluster: Cluster, plan: DrainPlan, windows: list[Window]
+) -> list[InverseOffer]:
+    """One for each framework and agent of each wave, naming the claims that the plan evicts."""
+    if not cluster.frameworks:
+        return []
+    offered: dict[str, list[str]] = {}
+    for offer in cluster.offers.values():
+        offered.setdefault(offer.agent, []).append(offer.framework)
+    drafts = (
+        draft
+        for wave, window in zip(plan.waves, windows, strict=True)
+        for draft in _drafts(cluster, wave, window.unavailability, offered)
+    )
+    return numbered(cluster, drafts)[0]
+
+
+def _drafts(
+    cluster: Cluster, wave: Wave, when: Unavailability, offered: dict[str, list[str]]
+) -> Iterator[InverseOffer]:
+    jobs, claims = cluster.jobs, cluster.claims
+    held: dict[str, dict[str | None, list[str]]] = {}
+    for agent in (agent.id for machine in wave.machines for agent in cluster.machines[machine]):
+        staying = (jobs[claim.job] for claim in cluster.claims_on[agent])
+        holders = [job.framework for job in staying if job.on_drain == "stay"]
+        held[agent] = {framework: [] for framework in (*holders, *offered.get(agent, ()))}
+    own = set(held)
+    for step in wave.steps:
+        for name, source, _, _ in step:
+            framework = jobs[claims[name].job].framework
+            held.setdefault(source, {}).setdefault(framework, []).append(name)
+    for agent, by_framework in held.items():
+        for framework, names in by_framework.items():
+            if framework is None:
+                continue
+            draft = InverseOffer("", framework, when, agent, claims=tuple(names))
+            if agent not in own:
+                # The agent stays in use: only the room that is to be made is asked for.
+                sizes = [claims[name].size(jobs[claims[name].job]) for name in names]
+                draft = draft._replace(resources=total(sizes))
+            yield draft
+
+
+def declines(cluster: Cluster, machines: set[str]) -> Iterator[Notice]:
+    """A warning for each framework that has said no to giving these machines back."""
+    refused: dict[str, dict[str, None]] = {}
+    for offer in cluster.inverse_offers.values():
+        if offer.answer != "decline":
+            continue
+        agents = [offer.agent] if offer.agent else [c.agent for c in claims_meant(cluster, offer)]
+        for machine in (cluster.agents[agent].machine for agent in agents):
+            if machine in machines:
+                refused.setdefault(offer.framework, {})[f"{machine} ({offer.id})"] = None
+    for framework, places in refused.items():
+        name = cluster.frameworks[framework].name or framework
+        message = f"{name} declined to give back what it holds on {listed(places)}"
+        yield Notice("declined", framework, message)
+
+
+def clashes(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -> Iterator[Notice]:
+    """Windows that are too short for their waves, and claims sent where a window awaits them."""
+    if timing.duration is not None:
+        needs = [span.end - span.start for span in line.waves]
+        if long := [str(n) for n, need in enumerate(needs, 1) if need > timing.duration]:
+            which = f"wave{'s' * (len(long) > 1)} {listed(long)}" if needs[1:] else "the drain"
+            message = (
+                f"{which} may take up to {format_duration(max(needs))},"
+                f" but the window lasts {format_duration(timing.duration)}"
+            )
+            yield Notice("short-window", "duration", message)
+    scheduled = windows_by_machine(cluster.maintenance)
+    for machine in (machine for wave in plan.waves for machine in wave.machines):
+        scheduled.pop(machine, None)
+    ahead = {
+        agent.id: window
+        for machine, window in scheduled.items()
+        if window.unavailability.overlaps(line.start, 2**80)
+        for agent in cluster.machines.get(machine, ())
+    }
+    moves = (move for wave in plan.waves for step in wave.steps for move in step) if ahead else ()
+    landing = Counter(ahead[move.target].id for move in moves if move.target in ahead)
+    for name, number in landing.items():
+        start = format_instant(cluster.maintenance[name].unavailability.start)
+        message = (
+            f"{counted(number, 'claim moves', 'claims move')} to machines of window {name},"
+            f" which opens at {start}, and will have to move again"
+        )
+        yield Notice("scheduled-target", name, message)
