@@ -1,0 +1,170 @@
+"""ClassAds as the tools print them, with `-json` or with `-long`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from clusterctl.formats.documents import Document
+from clusterctl.formats.htcondor import command_for_table
+from clusterctl.model.errors import InputError, Place
+
+_ASSIGNMENT = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=\s*(\S.*)")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_REAL = re.compile(r"[+-]?[0-9]{1,40}\.[0-9]{0,40}(?:[eE][+-]?[0-9]{1,3})?")
+_STRING = re.compile(r'"((?:[^"]|(?<=\\)")*)"')
+_WORDS = {"true": True, "false": False, "undefined": None}
+_NUMBERED = re.compile(r"([A-Za-z]+)([0-9]{1,9})")
+
+
+class Spellings(dict[str, str]):
+    """How some ads spell each attribute, since names ignore case. Any spelling is a key."""
+
+    def __init__(self, tables: Sequence[dict[str, Any]]) -> None:
+        self.known: dict[str, str] = {}
+        """By the name in lower case."""
+        for name in sorted(set().union(*tables)):
+            if (usual := self.known.setdefault(name.lower(), name)) != name:
+                for table in tables:
+                    if name in table:
+                        table[usual] = table.pop(name)
+
+    def __missing__(self, name: str) -> str:
+        self[name] = self.known.get(name.lower(), name)
+        return self[name]
+
+
+class Ad:
+    """One ad. Its values are as in `-json`, where an expression is the text `/Expr(...)/`."""
+
+    __slots__ = ("place", "spellings", "table")
+
+    def __init__(self, table: dict[str, Any], spellings: Spellings, place: Place) -> None:
+        self.table = table
+        self.spellings = spellings
+        self.place = place
+
+    def __contains__(self, name: str) -> bool:
+        return self.spellings[name] in self.table
+
+    def get(self, name: str) -> Any:
+        return self.table.get(self.spellings[name])
+
+    def text(self, name: str) -> str:
+        """A string attribute; empty if it is missing or anything else."""
+        value = self.table.get(self.spellings[name])
+        return value if type(value) is str and not value.startswith("/Expr(") else ""
+
+    def fault(self, cause: str) -> InputError:
+        title = self.text("Name") or self.text("GlobalJobId")
+        hint = "dump whole ads, without -attributes, and do not edit them"
+        return InputError(f"{f'the ad of {title}' if title else 'an ad'} {cause}", self.place, hint)
+
+
+def source_of(value: object) -> str | None:
+    """The text of a value that is an expression."""
+    if type(value) is str and value.startswith("/Expr(") and value.endswith(")/"):
+        return value[6:-2]
+    return None
+
+
+class Ads(NamedTuple):
+    slots: list[Ad]
+    jobs: list[Ad]
+    accounts: list[Ad]
+
+
+def read_ads(documents: Sequence[Document]) -> Ads:
+    """The ads of all the files, by kind. Those of other daemons are passed over."""
+    found: dict[str, list[tuple[dict[str, Any], Place]]] = {kind: [] for kind in Ads._fields}
+    for document in documents:
+        for table, place in _tables(document):
+            if "NumSubmittors" in table:
+                found["accounts"] += [(account, place) for account in _unnumbered(table)]
+            elif kind := _kind(table, place):
+                found[kind].append((table, place))
+    kinds = []
+    for tables in found.values():
+        spellings = Spellings([table for table, _ in tables])
+        kinds.append([Ad(table, spellings, place) for table, place in tables])
+    return Ads(*kinds)
+
+
+def _kind(table: dict[str, Any], place: Place) -> str | None:
+    if "MyType" not in table:
+        table = {name.lower(): value for name, value in table.items()}
+    declared = table.get("MyType") or table.get("mytype")
+    if type(declared) is str:
+        kinds = {"machine": "slots", "slot": "slots", "job": "jobs", "accounting": "accounts"}
+        return kinds.get(declared.lower())
+    if "clusterid" in table:
+        return "jobs"
+    if "machine" in table or "slottype" in table:
+        return "slots"
+    hint = "if the file is cut off, make it again"
+    raise InputError("an ad has no MyType, and is neither a slot nor a job", place, hint)
+
+
+def _unnumbered(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Older `condor_userprio -long` prints one ad, with Name1, Priority1, Name2 and so on."""
+    accounts: dict[int, dict[str, Any]] = {}
+    for name, value in table.items():
+        if match := _NUMBERED.fullmatch(name):
+            accounts.setdefault(int(match[2]), {})[match[1]] = value
+    return list(accounts.values())
+
+
+def _tables(document: Document) -> Iterator[tuple[dict[str, Any], Place]]:
+    place = Place(document.file)
+    if document.json is None:
+        if command := command_for_table(document):
+            cause = "this is HTCondor's table for people, which leaves out most of each ad"
+            raise InputError(cause, place, f"save the output of `{command}` instead")
+        yield from _long_tables(document)
+        return
+    for value in filter(None, document.json):
+        for index, table in enumerate(value if type(value) is list else [value], 1):
+            if type(table) is not dict:
+                raise InputError(f"item {index} of the list is not an ad", place)
+            yield table, place
+
+
+def _long_tables(document: Document) -> Iterator[tuple[dict[str, Any], Place]]:
+    # Most lines recur in ad after ad.
+    seen: dict[str, tuple[str, Any]] = {}
+    table: dict[str, Any] = {}
+    first = 1
+    for number, line in enumerate([*document.text.split("\n"), ""], 1):
+        if (pair := seen.get(line)) is None:
+            if not line.strip() or line.lstrip().startswith(("#", "-- ")):
+                if table and not line.strip():
+                    yield table, Place(document.file, first)
+                    table = {}
+                if not table:
+                    first = number + 1
+                continue
+            pair = seen[line] = _assignment(line, Place(document.file, number))
+        if pair[0] in table:
+            cause, hint = f"{pair[0]} is set twice in one ad", "a blank line goes between ads"
+            raise InputError(cause, Place(document.file, number), hint)
+        table[pair[0]] = pair[1]
+
+
+def _assignment(line: str, place: Place) -> tuple[str, Any]:
+    match = _ASSIGNMENT.fullmatch(line.rstrip())
+    if not match:
+        # The line is not quoted: it could be part of a job's environment.
+        hint = "keep the tool's error messages out of the file; if it is cut off, make it again"
+        raise InputError("this line is not `Name = value`", place, hint)
+    name, text = match.groups()
+    if _INTEGER.fullmatch(text):
+        return name, int(text)
+    if _REAL.fullmatch(text):
+        return name, Decimal(text)
+    if string := _STRING.fullmatch(text):
+        return name, string[1].replace('\\"', '"')
+    if text.lower() in _WORDS:
+        return name, _WORDS[text.lower()]
+    # In this format a backslash escapes only a quote; in an expression of `-json`, anything.
+    source = re.sub(r'\\(?!")', r"\\\\", text)
+    return name, f"/Expr({source})/"

@@ -1,0 +1,187 @@
+"""The attributes that an expression reads, and its value once they are looked up."""
+
+import re
+from collections.abc import Callable, Container, Iterator
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from clusterctl.formats.htcondor.ads import Ad, source_of
+from clusterctl.formats.htcondor.formulas import Formula, UnevaluatedError, Value, compute, truth
+
+Target = Callable[[str], Value]
+"""Gives an attribute of the other ad of a match, by its name in lower case."""
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_TOKEN = re.compile(
+    rf"(?P<string>{_STRING})|(?P<number>[0-9][0-9.]*(?:[eE][+-]?[0-9]+)?)"
+    r"|(?:(?P<scope>my|target)\.)?(?P<name>[a-z_]\w*)(?P<call>(?=\s*\())?"
+    r"|=[?!]=|[=!<>]=|&&|\|\||\?:|>>>|<<|>>|\S",
+    re.IGNORECASE | re.ASCII,
+)
+_STRUCTURE = re.compile(rf"{_STRING}|&&|\|\||=\?=|\?:|[?()]")
+_WORDS = {"true": True, "false": False, "undefined": None}
+_SYNONYMS = {"=?=": "is", "=!=": "isnt"}
+_SECRETS = re.compile(
+    r".*claimid.*|capability|transferkey|env(ironment)?|args|arguments|cmd", re.IGNORECASE
+)
+_DEEPEST = 20
+_MOST_BRACKETS = 200
+
+
+class Reference(NamedTuple):
+    scope: str
+    """`my`, `target`, or empty: the ad's own attribute if it has one, else the target's."""
+    name: str
+
+    def is_own(self, ad: Ad) -> bool:
+        return self.scope == "my" or (not self.scope and self.name in ad)
+
+
+class Expression(NamedTuple):
+    formula: Formula
+    operands: tuple[Value, ...]
+    """For each value in the formula; None where a reference goes."""
+    references: tuple[tuple[int, Reference], ...]
+
+
+def is_secret(name: str) -> bool:
+    """Whether an attribute may hold something that must not reach a snapshot."""
+    return bool(_SECRETS.fullmatch(name))
+
+
+@lru_cache(maxsize=65536)
+def parse(source: str) -> Expression:
+    formula: list[str] = []
+    operands: list[Value] = []
+    references = []
+    for token in _TOKEN.finditer(source):
+        name = (token["name"] or "").lower()
+        if token["call"] is not None or name in ("is", "isnt") or not token.lastgroup:
+            formula.append(name or _SYNONYMS.get(token[0], token[0]))
+            continue
+        if name and name not in _WORDS:
+            references.append((len(operands), Reference((token["scope"] or "").lower(), name)))
+        formula.append(f"v{len(operands)}")
+        operands.append(_WORDS.get(name) if name else _literal(token[0]))
+    if {"=", ".", "'", '"', ";"} & {*formula} or sum(map(formula.count, "({[?")) > _MOST_BRACKETS:
+        raise UnevaluatedError("nested ads and expressions this intricate are not read")
+    return Expression(tuple(formula), tuple(operands), tuple(references))
+
+
+def _literal(text: str) -> Value:
+    if text.startswith('"'):
+        if re.search(r'\\[^\\"]', text.replace("\\\\", "")):
+            raise UnevaluatedError("a string in it has an unusual escape")
+        return re.sub(r"\\(.)", r"\1", text[1:-1])
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise UnevaluatedError("it is not a valid expression") from None
+
+
+def evaluate(source: str, ad: Ad, target: Target, depth: int = 0) -> Value:
+    formula, operands, references = parse(source)
+    values = list(operands)
+    for index, reference in references:
+        if reference.is_own(ad):
+            values[index] = value_of(ad, reference.name, target, depth + 1)
+        elif reference.name in ("currenttime", "error"):
+            raise UnevaluatedError(f"it reads {reference.name}")
+        else:
+            values[index] = target(reference.name)
+    return compute(formula, *values)
+
+
+def holds(source: str, ad: Ad, target: Target) -> bool:
+    return bool(truth(evaluate(source, ad, target)))
+
+
+def value_of(ad: Ad, name: str, target: Target, depth: int = 0) -> Value:
+    return _resolved(ad.get(name), ad, target, depth)
+
+
+def _resolved(raw: object, ad: Ad, target: Target, depth: int) -> Value:
+    if depth > _DEEPEST:
+        raise UnevaluatedError("it refers to itself")
+    if (source := source_of(raw)) is not None:
+        return evaluate(source, ad, target, depth)
+    if raw is None or isinstance(raw, int | float | str):
+        return raw
+    if isinstance(raw, Decimal):
+        return float(raw)
+    if isinstance(raw, list):
+        return tuple(_resolved(item, ad, target, depth + 1) for item in raw)
+    raise UnevaluatedError("it reads a nested ad")
+
+
+def unmatched(others: Container[str]) -> Target:
+    """The target for an ad on its own, where the other side's ads have these attributes."""
+
+    def target(name: str) -> Value:
+        if name in others:
+            raise UnevaluatedError(f"it depends on the {name} of what it is matched with")
+        return None
+
+    return target
+
+
+class Inputs(NamedTuple):
+    """All that an expression reads. With equal inputs, it means the same in two ads."""
+
+    own: tuple[tuple[str, str], ...]
+    """Attributes of its ad, each with a text for its value."""
+    theirs: tuple[str, ...]
+    """Attributes of the target."""
+
+
+def inputs(source: str, ad: Ad) -> Inputs:
+    own: dict[str, str] = {}
+    theirs: dict[str, None] = {}
+    sources = [source]
+    while sources:
+        for _, reference in parse(sources.pop()).references:
+            if not reference.is_own(ad):
+                theirs[reference.name] = None
+            elif reference.name not in own:
+                raw = ad.get(reference.name)
+                own[reference.name] = repr(raw)
+                for item in raw if type(raw) is list else [raw]:
+                    if (inner := source_of(item)) is not None:
+                        sources.append(inner)
+    return Inputs(tuple(own.items()), tuple(theirs))
+
+
+@lru_cache(maxsize=65536)
+def clauses(source: str, depth: int = 0) -> tuple[str, ...]:
+    """The parts that `&&` joins at the top. The whole is true just if each of them is."""
+    source = source.strip()
+    if depth > _DEEPEST:
+        return (source,)
+    signs = list(_outermost(source))
+    if [sign.span() for sign in signs] == [(0, 1), (len(source) - 1, len(source))]:
+        return clauses(source[1:-1], depth + 1) if source[0] + source[-1] == "()" else (source,)
+    cuts = [sign.start() for sign in signs if sign[0] == "&&"]
+    if not cuts or any(sign[0] in ("||", "?") for sign in signs):
+        return (source,)
+    spans = zip([-2, *cuts], [*cuts, len(source)], strict=True)
+    return tuple(part for cut, end in spans for part in clauses(source[cut + 2 : end], depth + 1))
+
+
+def _outermost(source: str) -> Iterator[re.Match[str]]:
+    depth = 0
+    for sign in _STRUCTURE.finditer(source):
+        depth -= sign[0] == ")"
+        if not depth:
+            yield sign
+        depth += sign[0] == "("
+
+
+def unmodelled(attribute: str, source: str, error: UnevaluatedError) -> str:
+    return f"{attribute} `{abridged(source)}`: {error}"
+
+
+def abridged(source: str) -> str:
+    """Short, and the same whichever format spelled it."""
+    source = source.replace(" =?= ", " is ").replace(" =!= ", " isnt ")
+    return source if len(source) <= 80 else f"{source[:77]}..."

@@ -1,0 +1,150 @@
+"""One cluster from the ads of a pool."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from clusterctl.formats.discrepancies import Discrepancies
+from clusterctl.formats.documents import Document, Imported, ImportOptions
+from clusterctl.formats.htcondor.accounts import Accounts
+from clusterctl.formats.htcondor.ads import Ad, Ads, read_ads
+from clusterctl.formats.htcondor.expressions import Target, is_secret, unmatched
+from clusterctl.formats.htcondor.figures import nanoseconds
+from clusterctl.formats.htcondor.formulas import UnevaluatedError
+from clusterctl.formats.htcondor.policies import Policies
+from clusterctl.formats.htcondor.queue import Queue
+from clusterctl.formats.htcondor.requirements import Requirements
+from clusterctl.formats.htcondor.sides import Column, Side
+from clusterctl.formats.htcondor.slots import Slot, published, read_slots, resources_of
+from clusterctl.formats.htcondor.work import Work
+from clusterctl.model.agents import Agent
+from clusterctl.model.clock import SECOND, format_duration
+from clusterctl.model.cluster import Cluster, by_id
+from clusterctl.model.constraints import MACHINE
+from clusterctl.model.errors import InputError, Place, unknown
+from clusterctl.model.fields import Instant
+from clusterctl.model.jobs import Job
+
+_USUAL_LABELS = ("arch", "opsys")
+_OF_THE_RUNNING_JOB = {"memoryusage", "residentsetsize", "imagesize", "diskusage", "executablesize"}
+"""A claimed slot repeats these from its job. A free one, which a job would match, has none."""
+_FRESH = 330 * SECOND
+"""Slots report every five minutes, unless the pool says otherwise."""
+
+
+def read_pool(documents: Sequence[Document], options: ImportOptions) -> Imported:
+    ads, found = read_ads(documents), Discrepancies()
+    if not ads.slots:
+        hint = "add the output of `condor_status -json` with another -f"
+        raise InputError("there are no slot ads", Place(documents[0].file), hint)
+    job_alone = unmatched(ads.slots[0].spellings.known.keys() - _OF_THE_RUNNING_JOB)
+    slot_alone = _without_a_job(ads)
+    slots = read_slots(ads.slots, slot_alone, found)
+    resources = sorted({each.lower() for slot in slots for each, _, _ in resources_of(slot.ad)})
+    changing = set() if all(slot.agent.max_claims for slot in slots) else _changing(resources)
+
+    side = Side([slot.ad for slot in slots], slot_alone)
+    requirements = Requirements(side, resources, changing)
+    accounts = Accounts(ads.accounts, _domain(ads.slots))
+    queue = Queue(ads.jobs, (each.ad for slot in slots for each in slot.holdings), found)
+    work = Work(slots, resources, requirements, accounts, job_alone)
+    _add_claims(work, slots, queue, found)
+    work.add_waiting(queue, found)
+
+    known = {name: queue.jobs[name] for name in work.jobs if name in queue.jobs}
+    waiting = {job.id for job in work.jobs.values() if job.pending}
+    policies = Policies(known, waiting, job_alone, changing)
+    labels = requirements.labels | _labels(side, ads.slots[0], options.label_attributes)
+    agents = [policies.apply(agent, ad) for ad, agent in _labelled(slots, labels.values())]
+    for name, tolerations in policies.tolerations.items():
+        work.jobs[name] = work.jobs[name]._replace(tolerations=tuple(tolerations))
+    _note_unmodelled(agents, (work.jobs[name] for name in work.jobs if name in waiting), found)
+
+    cluster = Cluster(
+        now=_now(ads, found),
+        scheduler="htcondor",
+        agents=by_id(agents),
+        roles=dict(sorted(accounts.roles.items())),
+        frameworks=dict(sorted(accounts.frameworks.items())),
+        jobs=work.jobs,
+        claims=work.claims,
+    )
+    kinds = zip(("Machine", "Job", "Accounting"), ads, strict=True)
+    return Imported(cluster, found.notices(), frozenset(kind for kind, each in kinds if each))
+
+
+def _without_a_job(ads: Ads) -> Target:
+    """With no queue in the dump, any attribute that a slot lacks could be a job's."""
+
+    def unknowable(name: str) -> None:
+        raise UnevaluatedError(f"it depends on a job's {name}")
+
+    return unmatched(ads.jobs[0].spellings.known) if ads.jobs else unknowable
+
+
+def _changing(resources: Sequence[str]) -> set[str]:
+    return {f"{prefix}{name}" for name in resources for prefix in ("", "available")}
+
+
+def _domain(slots: Sequence[Ad]) -> str:
+    counts = Counter(ad.text("UidDomain") for ad in slots)
+    return min(counts, key=lambda domain: (-counts[domain], domain))
+
+
+def _add_claims(work: Work, slots: Sequence[Slot], queue: Queue, found: Discrepancies) -> None:
+    for _, agent, holdings in slots:
+        for holding in holdings:
+            name = queue.job_on(holding.ad)
+            ad = queue.jobs.get(name)
+            if name in work.claims and not (ad and ad.get("MaxHosts") not in (None, 1)):
+                slot = holding.ad.text("Name")
+                message = f"job {name} is on {work.claims[name].agent} and on {slot}; both count"
+                found.add("job-on-two-slots", name, message)
+            work.add_claim(agent, holding, name, ad)
+
+
+def _labels(side: Side, sample: Ad, asked: Sequence[str]) -> dict[str, Column]:
+    known = sample.spellings.known
+    labels = {}
+    for name in (*(usual for usual in _USUAL_LABELS if usual in known), *asked):
+        if is_secret(name):
+            raise InputError(f"{name} may hold a secret, so it cannot become a label")
+        if name.lower() not in known:
+            raise unknown("slot attribute", name, known.values())
+        try:
+            labels[name.lower()] = side.column(name.lower())
+        except UnevaluatedError as error:
+            raise InputError(f"{name} cannot become a label: {error}", sample.place) from None
+    return labels
+
+
+def _labelled(slots: Sequence[Slot], labels: Iterable[Column]) -> Iterable[tuple[Ad, Agent]]:
+    columns = sorted((each for each in labels if each.key != MACHINE), key=lambda each: each.key)
+    for index, (ad, agent, _) in enumerate(slots):
+        texts = {each.key: text for each in columns if (text := each.texts[index]) is not None}
+        yield ad, agent._replace(labels=texts)
+
+
+def _note_unmodelled(agents: Iterable[Agent], jobs: Iterable[Job], found: Discrepancies) -> None:
+    records: list[tuple[str, Agent | Job]] = [("slot", agent) for agent in agents]
+    records += [("job", job) for job in jobs]
+    for noun, record in records:
+        if record.unmodelled:
+            rule = record.unmodelled[0].removeprefix("self: ")
+            found.add("unmodelled", record.id, f"{noun} {record.id} has an unmodelled rule, {rule}")
+
+
+def _now(ads: Ads, found: Discrepancies) -> Instant:
+    """The slots' own clock, by which they reckon the age of their jobs."""
+    times = [published(ad) for ad in ads.slots]
+    served = nanoseconds(ads.jobs[0], "ServerTime") if ads.jobs else None
+    now = max(times) or served or 0
+    for ad, time in zip(ads.slots, times, strict=True):
+        if time and now - time > _FRESH:
+            name = ad.text("Name")
+            message = f"the ad of {name} is {format_duration(now - time)} older than the newest one"
+            found.add("stale-ad", name, message)
+    if served and abs(served - now) > _FRESH:
+        file = ads.jobs[0].place.file
+        message = f"{file} and the slot ads were made {format_duration(abs(served - now))} apart"
+        found.add("different-instants", file, message)
+    return now

@@ -1,0 +1,139 @@
+"""The maintenance schedule and its status, as windows and answered inverse offers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from clusterctl.formats.discrepancies import Discrepancies
+from clusterctl.formats.mesos.messages import Message
+from clusterctl.model.cluster import Cluster, by_id
+from clusterctl.model.maintenance import (
+    Answer,
+    InverseOffer,
+    Unavailability,
+    Window,
+    schedule_problem,
+    windows_by_machine,
+)
+
+_ANSWERS: dict[str, Answer] = {"ACCEPT": "accept", "DECLINE": "decline"}
+
+
+class _Machine(NamedTuple):
+    name: str
+    address: str
+    has_agent: bool
+
+
+class _Machines:
+    """Names machine ids. To Mesos an id is an agent's only if hostname and ip both agree."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        agents = cluster.agents.values()
+        self._names = {(each.machine.lower(), each.address or ""): each.machine for each in agents}
+        self.taken = {part for pair in self._names for part in pair} - {""}
+
+    def find(self, identity: Message) -> _Machine:
+        hostname, address = identity.text("hostname"), identity.text("ip")
+        if not hostname and not address:
+            raise identity.fault("", "has neither a hostname nor an ip")
+        if name := self._names.get((hostname.lower(), address)):
+            return _Machine(name, address, True)
+        name = hostname or address
+        if name.lower() in self.taken:
+            name = f"{hostname or 'no-hostname'}/{address or 'no-ip'}"
+        return _Machine(name, address, False)
+
+
+def with_maintenance(
+    cluster: Cluster, schedule: Message | None, status: Message | None, found: Discrepancies
+) -> Cluster:
+    machines = _Machines(cluster)
+    down = {machines.find(each).name for each in status.children("down_machines")} if status else ()
+    windows = by_id(_windows(schedule, machines, set(down), found)) if schedule else {}
+    if schedule and (problem := schedule_problem(windows.values(), cluster.machines)):
+        raise schedule.fault("windows", f"is no schedule that Mesos accepts: {problem.cause}")
+    window_of = windows_by_machine(windows)
+    agents = {
+        name: agent._replace(state="down") if agent.machine in down else agent
+        for name, agent in cluster.agents.items()
+    }
+    offers = dict(cluster.offers)
+    for name, offer in offers.items():
+        if window := window_of.get(agents[offer.agent].machine):
+            offers[name] = offer._replace(unavailability=window.unavailability)
+    answers = by_id(_answers(cluster, status, machines, window_of, found)) if status else {}
+    now = max([cluster.now, *(answer.answered or 0 for answer in answers.values())])
+    return replace(
+        cluster, now=now, agents=agents, offers=offers, maintenance=windows, inverse_offers=answers
+    )
+
+
+def _windows(
+    schedule: Message, machines: _Machines, down: set[str], found: Discrepancies
+) -> Iterator[Window]:
+    for number, window in enumerate(schedule.children("windows"), 1):
+        listed = [machines.find(identity) for identity in window.children("machine_ids")]
+        for name, address, has_agent in listed:
+            if not has_agent and name not in down and ("/" in name or address in machines.taken):
+                message = f"the scheduled machine {name} matches no agent: Mesos needs both the"
+                found.add("unmatched-machine", name, f"{message} hostname and the ip to agree")
+        names = tuple(machine.name for machine in listed)
+        yield Window(
+            id=f"window-{number}",
+            machines=names,
+            unavailability=_unavailability(window.child("unavailability")),
+            down=tuple(name for name in names if name in down),
+            addresses={name: ip for name, ip, has_agent in listed if ip and not has_agent},
+        )
+
+
+def _unavailability(message: Message) -> Unavailability:
+    start, duration = message.nanoseconds("start"), message.nanoseconds("duration")
+    if start is None:
+        raise message.fault("start", "is missing")
+    if duration is not None and duration < 0:
+        raise message.fault("duration", "is negative")
+    return Unavailability(start, duration)
+
+
+def _answers(
+    cluster: Cluster,
+    status: Message,
+    machines: _Machines,
+    window_of: Mapping[str, Window],
+    found: Discrepancies,
+) -> Iterator[InverseOffer]:
+    for entry in status.children("draining_machines"):
+        machine = machines.find(entry.child("id")).name
+        if machine not in window_of:
+            message = f"{machine} is draining, but in no window; add /maintenance/schedule with -f"
+            found.add("unscheduled-machine", machine, message)
+            continue
+        # A framework that answered for several agents appears several times; the latest wins.
+        for each in sorted(
+            entry.children("statuses"), key=lambda s: s.nanoseconds("timestamp") or 0
+        ):
+            framework, answer = each.name("framework_id"), _ANSWERS.get(each.text("status"))
+            if answer is None or framework not in cluster.frameworks:
+                continue
+            for agent in _agents_used(cluster, framework, machine):
+                yield InverseOffer(
+                    id=f"{framework}@{agent}",
+                    framework=framework,
+                    unavailability=window_of[machine].unavailability,
+                    agent=agent,
+                    answer=answer,
+                    answered=each.nanoseconds("timestamp"),
+                )
+
+
+def _agents_used(cluster: Cluster, framework: str, machine: str) -> Iterable[str]:
+    """A status names no agent. It is for those where the framework runs work, else for all."""
+    agents = [agent.id for agent in cluster.machines.get(machine, ())]
+    used = [
+        agent
+        for agent in agents
+        if any(cluster.jobs[claim.job].framework == framework for claim in cluster.claims_on[agent])
+    ]
+    return used or agents

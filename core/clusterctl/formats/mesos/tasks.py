@@ -1,0 +1,188 @@
+"""From the tasks and executors of `/state` to jobs and claims."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from clusterctl.formats.discrepancies import Discrepancies
+from clusterctl.formats.mesos.agents import GPU_TAINT
+from clusterctl.formats.mesos.messages import Message, joined
+from clusterctl.model.agents import Agent
+from clusterctl.model.constraints import Toleration
+from clusterctl.model.fields import EMPTY, Duration, Instant, Resources
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import PORTS, Ranges
+from clusterctl.model.roles import Framework
+
+Phase = Literal["running", "starting", "terminating"]
+
+_HOLDING: dict[str, Phase] = {
+    "TASK_STAGING": "starting",
+    "TASK_STARTING": "starting",
+    "TASK_RUNNING": "running",
+    "TASK_KILLING": "terminating",
+}
+
+
+class Task(NamedTuple):
+    """A task that holds resources, or an executor that has none left."""
+
+    framework: str
+    id: str
+    name: str
+    agent: str
+    resources: Resources
+    role: str | None
+    executor: str = ""
+    phase: Phase = "terminating"
+    started: Instant | None = None
+    healthy: bool = True
+    grace: Duration | None = None
+
+
+def read_tasks(state: Message, agents: Mapping[str, Agent], found: Discrepancies) -> Iterator[Task]:
+    """Every live task, each executor's resources being added to its first."""
+    listed = [(each.name("id"), each, "tasks") for each in state.children("frameworks")]
+    seen: set[tuple[str, str]] = set()
+    for owner, parent, key in [*listed, ("", state, "orphan_tasks")]:
+        tasks = []
+        for message in parent.children(key):
+            if (task := _task(message, owner, agents, found)) is None:
+                continue
+            if (task.framework, task.id) in seen:
+                found.add(
+                    "listed-twice", task.id, f"task {task.id} is listed twice; it counts once"
+                )
+            else:
+                seen.add((task.framework, task.id))
+                tasks.append(task)
+        yield from _with_executors(tasks, parent, agents) if owner else tasks
+
+
+def _task(
+    message: Message, owner: str, agents: Mapping[str, Agent], found: Discrepancies
+) -> Task | None:
+    if (phase := _HOLDING.get(message.name("state"))) is None:
+        return None
+    name, agent = message.name("id"), message.name("slave_id")
+    if agent not in agents:
+        found.add("unknown-agent", name, f"task {name} is left out: there is no agent {agent}")
+        return None
+    if owner and (claimed := message.text("framework_id")) not in ("", owner):
+        text = f"task {name} names framework {claimed}, but counts for {owner}, which lists it"
+        found.add("wrong-framework", name, text)
+    if phase == "terminating" and "drain" in agents[agent].labels:
+        # It is the drain that kills it, so its framework will want it elsewhere.
+        phase = "running"
+    statuses = list(message.children("statuses"))
+    running = (each for each in statuses if each.text("state") == "TASK_RUNNING")
+    checks = [each.fields["healthy"] for each in statuses if "healthy" in each.fields]
+    grace = message.child("kill_policy").nanoseconds("grace_period")
+    return Task(
+        framework=owner or message.name("framework_id"),
+        id=name,
+        name=message.text("name") or name,
+        agent=agent,
+        resources=message.resources("resources"),
+        role=message.role(),
+        executor=message.text("executor_id"),
+        phase=phase,
+        started=min(filter(None, (each.instant("timestamp") for each in running)), default=None),
+        healthy=not checks or checks[-1] is not False,
+        grace=None if grace is None else max(0, grace),
+    )
+
+
+def _with_executors(
+    tasks: list[Task], framework: Message, agents: Mapping[str, Agent]
+) -> list[Task]:
+    members: dict[tuple[str, str], list[int]] = {}
+    for index, task in enumerate(tasks):
+        members.setdefault((task.agent, task.executor), []).append(index)
+    executors = {
+        (each.name("slave_id"), each.name("executor_id")): each
+        for each in framework.children("executors")
+    }
+    for (agent, name), executor in executors.items():
+        resources = executor.resources("resources")
+        if (agent, name) in members:
+            first, *others = sorted(members[agent, name], key=lambda n: tasks[n].phase != "running")
+            # The tasks of a pod need room together, so one of them stands for all.
+            pod = others if executor.text("type") == "DEFAULT" else []
+            whole = _sum([resources, *(tasks[index].resources for index in (first, *pod))])
+            tasks[first] = tasks[first]._replace(resources=whole)
+            for index in pod:
+                tasks[index] = tasks[index]._replace(resources=EMPTY)
+        elif agent in agents and resources:
+            identity, owner = f"{name}@{agent}", framework.name("id")
+            tasks.append(Task(owner, identity, "executor", agent, resources, executor.role()))
+    return tasks
+
+
+def _sum(parts: Iterable[Resources]) -> Resources:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = joined(result[name], amount) if name in result else amount
+    return result
+
+
+def jobs_and_claims(
+    tasks: Sequence[Task], frameworks: Mapping[str, Framework], use_gpus: Iterable[str]
+) -> tuple[dict[str, Job], dict[str, Claim]]:
+    """A job is the tasks of one framework that share a name and a role."""
+    shared = Counter(framework.name for framework in frameworks.values())
+    titles = {
+        key: each.name if each.name and shared[each.name] == 1 else key
+        for key, each in frameworks.items()
+    }
+    tolerations = dict.fromkeys(use_gpus, (Toleration(GPU_TAINT.key),))
+    groups: dict[tuple[str, str, str | None], Job] = {}
+    jobs: dict[str, Job] = {}
+    claims: dict[str, Claim] = {}
+    for task in tasks:
+        title, key = titles[task.framework], (task.framework, task.name, task.role)
+        if (job := groups.get(key)) is None:
+            name = _unused(f"{title}/{task.name}", jobs)
+            job = jobs[name] = groups[key] = Job(
+                id=name,
+                framework=task.framework,
+                role=None if task.role == frameworks[task.framework].role else task.role,
+                # A new instance takes whichever ports it is offered.
+                resources={kind: int(amount) for kind, amount in task.resources.items()},
+                tolerations=tolerations.get(task.framework, ()),
+                grace=task.grace,
+            )
+        name = _unused(f"{title}/{task.id}", claims) if task.id in claims else task.id
+        own = PORTS in task.resources or task.resources != job.resources
+        claims[name] = Claim(
+            name,
+            job.id,
+            task.agent,
+            task.started,
+            task.healthy,
+            task.phase,
+            task.resources if own else None,
+        )
+    return jobs, claims
+
+
+def _unused(name: str, taken: Mapping[str, object]) -> str:
+    while name in taken:
+        name += "'"
+    return name
+
+
+def note_port_clashes(tasks: Iterable[Task], found: Discrepancies) -> None:
+    spans: dict[str, list[tuple[int, int, str]]] = {}
+    for task in tasks:
+        if isinstance(ports := task.resources.get(PORTS), Ranges):
+            spans.setdefault(task.agent, []).extend((*span, task.id) for span in ports.spans)
+    for agent, held in spans.items():
+        end, holder = -1, ""
+        for low, high, name in sorted(held):
+            if low <= end:
+                message = f"port {low} of agent {agent} is claimed by both {holder} and {name}"
+                found.add("port-claimed-twice", name, message)
+            if high > end:
+                end, holder = high, name
