@@ -83,7 +83,7 @@ class Message:
         """From `{"nanoseconds": N}`, where N may be quoted."""
         if self.fields.get(key) is None:
             return None
-        value = self.child(key).fields.get("nanoseconds")
+        value: Any = self.child(key).fields.get("nanoseconds")
         if type(value) is str and re.fullmatch(r"-?[0-9]{1,19}", value):
             value = int(value)
         if type(value) not in (int, Decimal) or not -_INT64 <= value < _INT64:

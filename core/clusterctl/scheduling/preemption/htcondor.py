@@ -1,0 +1,81 @@
+"""HTCondor's negotiator: the machine's rank first, then the users' priorities."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from clusterctl.model.fields import Milli
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import excess
+from clusterctl.placement.nodes import Node
+from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+
+
+class HTCondor(Policy):
+    """A job takes over one claimed slot, as it is. Jobs' own priorities and budgets play no part.
+
+    The pool's `PREEMPTION_REQUIREMENTS` is not in any ad. It is taken to allow a user to preempt
+    any user of worse priority.
+    """
+
+    free_first: ClassVar[bool] = False
+
+    def may_evict(self, job: Job, claim: Claim) -> bool:
+        owner = self.ledger.jobs[claim.job]
+        if not owner.preemptible:
+            return False
+        if gain := self._gain_in_rank(job, claim):
+            return gain > 0
+        mine, theirs = self._user_priority(job), self._user_priority(owner)
+        return mine is not None and theirs is not None and mine < theirs
+
+    def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
+        return len(victims) <= 1
+
+    def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        slots = self.choices(request, node, candidates)
+        return min(slots, key=lambda victims: self.cost(request, node, victims), default=None)
+
+    def choices(
+        self, request: Request, node: Node, candidates: list[Claim]
+    ) -> Iterator[list[Claim]]:
+        for claim in sorted(candidates, key=lambda claim: claim.id):
+            # A dynamic slot does not grow into what its parent has left.
+            size = (
+                node.agent.resources if node.slots == 1 else self.ledger.shape_of(claim).resources
+            )
+            if not excess(request.job.resources, size) and self.admits_without(
+                request, node, [claim]
+            ):
+                yield [claim]
+
+    def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
+        """The default `NEGOTIATOR_PRE_JOB_RANK`, the kind of preemption, then `PREEMPTION_RANK`.
+
+        Slots with retirement left come last: the negotiator passes them over until it is up.
+        """
+        rank = node.agent.ranks.get(request.job.id, 0)
+        if not victims:
+            free = self.ledger.free(node)
+            return 0, -rank, 0, free.get("cpus", 0), free.get("mem", 0)
+        claim = victims[0]
+        owner, size = self.ledger.jobs[claim.job], self.ledger.shape_of(claim).resources
+        limit = node.agent.retirement or 0
+        limit = limit if owner.retirement is None else min(limit, owner.retirement)
+        return (
+            max(0, limit - claim.age(self.now)),
+            -rank,
+            1,
+            size.get("cpus", 0),
+            size.get("mem", 0),
+            self._gain_in_rank(request.job, claim) == 0,
+            -(self._user_priority(owner) or 0),
+            claim.age(self.now),
+        )
+
+    def _gain_in_rank(self, job: Job, claim: Claim) -> Milli:
+        ranks = self.ledger.nodes[claim.agent].agent.ranks
+        return ranks.get(job.id, 0) - (claim.rank or ranks.get(claim.job, 0))
+
+    def _user_priority(self, job: Job) -> Milli | None:
+        framework = self.ledger.cluster.frameworks.get(job.framework or "")
+        return framework.user_priority if framework else None
