@@ -1,9 +1,50 @@
-"""The life of an offer."""
+"""The life of an offer, as in Mesos: what may happen to it, and what each event leaves behind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
 from itertools import count
+from typing import NamedTuple
 
+from clusterctl.model.clock import DAY, SECOND, format_instant
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, suggest, unknown
+from clusterctl.model.fields import Duration, Instant, Resources
+from clusterctl.model.offers import Offer, OfferFilter
+from clusterctl.model.resources import PORTS, UNIT, Ranges, excess
+
+DEFAULT_REFUSAL = 5 * SECOND
+_SHORTEST_REFUSAL = SECOND
+_LONGEST_REFUSAL = 365 * DAY
+
+
+class State(StrEnum):
+    OUTSTANDING = "outstanding"
+    EXPIRED = "expired"
+    """Past its time, but still in the snapshot."""
+    GONE = "gone"
+
+
+class Event(StrEnum):
+    ACCEPT = "accept"
+    DECLINE = "decline"
+    RESCIND = "rescind"
+    TIME_OUT = "time-out"
+
+
+class Transition(NamedTuple):
+    state: State
+    filters: bool = False
+    """Whether the room that comes back is kept from the framework for a while."""
+
+
+TRANSITIONS: Mapping[tuple[State, Event], Transition] = {
+    (State.OUTSTANDING, Event.ACCEPT): Transition(State.GONE, filters=True),
+    (State.OUTSTANDING, Event.DECLINE): Transition(State.GONE, filters=True),
+    (State.OUTSTANDING, Event.RESCIND): Transition(State.GONE),
+    (State.EXPIRED, Event.TIME_OUT): Transition(State.GONE),
+}
+"""A pair that is not here is refused. Nothing leads out of `gone`: an offer is used once."""
 
 
 def offer_ids(cluster: Cluster) -> Iterator[tuple[int, str]]:
@@ -12,3 +53,151 @@ def offer_ids(cluster: Cluster) -> Iterator[tuple[int, str]]:
         name = f"o{number}"
         if name not in cluster.offers and name not in cluster.inverse_offers:
             yield number, name
+
+
+def _number(name: str) -> int:
+    """The place of an id in the sequence; 0 if it is not from it."""
+    digits = name.removeprefix("o")
+    is_ours = digits != name and digits.isascii() and digits.isdigit() and len(digits) < 16
+    return int(digits) if is_ours else 0
+
+
+def _using_up(cluster: Cluster, names: Iterable[str]) -> int:
+    return max(cluster.offers_made, max(map(_number, names), default=0))
+
+
+def state_of(cluster: Cluster, name: str) -> State:
+    if name not in cluster.offers:
+        return State.GONE
+    return State.EXPIRED if cluster.offers[name].has_expired(cluster.now) else State.OUTSTANDING
+
+
+def make(cluster: Cluster, offers: Sequence[Offer]) -> Cluster:
+    made = {offer.id: offer for offer in offers}
+    return replace(cluster, offers={**cluster.offers, **made}, offers_made=_using_up(cluster, made))
+
+
+def named(
+    cluster: Cluster, names: Sequence[str], event: Event, framework: str | None = None
+) -> list[Offer]:
+    """The offers that an answer names, checked in the order in which Mesos checks them."""
+    if not names:
+        raise InputError(f"name an offer to {event}", hint="`clusterctl offers` lists them")
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"offer {twice!r} is named twice", hint="an offer can be used once")
+    for name in names:
+        if (state_of(cluster, name), event) not in TRANSITIONS:
+            raise _too_late(cluster, name, event)
+    offers = [cluster.offers[name] for name in names]
+    if framework is not None and framework not in cluster.frameworks:
+        raise unknown("framework", framework, cluster.frameworks)
+    owner = framework or offers[0].framework
+    for offer in offers if event is not Event.RESCIND else ():
+        if offer.framework != owner:
+            cause = f"offer {offer.id!r} belongs to {offer.framework!r}, not to {owner!r}"
+            raise InputError(cause, hint="a framework can answer only its own offers")
+    pools = {(offer.role_in(cluster.frameworks), offer.agent) for offer in offers}
+    if event is Event.ACCEPT and len(pools) > 1:
+        cause = "offers that are accepted together must be for one role and one agent"
+        raise InputError(cause, hint="accept them one at a time")
+    return offers
+
+
+def _too_late(cluster: Cluster, name: str, event: Event) -> InputError:
+    again = "`clusterctl allocate --offers` makes new ones"
+    if name in cluster.offers:
+        when = format_instant(cluster.offers[name].expires or 0)
+        return InputError(f"cannot {event} offer {name!r}: it timed out at {when}", hint=again)
+    if name in cluster.inverse_offers:
+        hint = "answer it with `clusterctl maintenance`"
+        return InputError(f"{name!r} is an inverse offer", hint=hint)
+    if 0 < _number(name) <= cluster.offers_made:
+        cause = f"cannot {event} offer {name!r}: it is gone (answered, rescinded or timed out)"
+        return InputError(cause, hint=again)
+    hint = suggest(name, cluster.offers) or "`clusterctl offers` lists those that are outstanding"
+    return InputError(f"there is no offer {name!r}", hint=hint)
+
+
+def end(
+    cluster: Cluster,
+    offers: Sequence[Offer],
+    event: Event,
+    refusal: Duration = DEFAULT_REFUSAL,
+    unused: Resources | None = None,
+) -> Cluster:
+    """Apply an event to offers. After an accept, `unused` is what is left of them all."""
+    steps = [TRANSITIONS[state_of(cluster, offer.id), event] for offer in offers]
+    gone = {offer.id for offer, step in zip(offers, steps, strict=True) if step.state is State.GONE}
+    declined = [offer for offer, step in zip(offers, steps, strict=True) if step.filters]
+    if unused is not None:
+        declined = [offer._replace(resources=unused) for offer in declined[:1]]
+    until = refused_until(cluster.now, refusal)
+    filters = [
+        *cluster.offer_filters,
+        *(OfferFilter(o.framework, o.agent, o.resources, until) for o in declined if o.resources),
+    ]
+    return replace(
+        cluster,
+        offers={name: offer for name, offer in cluster.offers.items() if name not in gone},
+        offer_filters=tuple(each for each in filters if each.until > cluster.now),
+        offers_made=_using_up(cluster, gone),
+    )
+
+
+def refused_until(now: Instant, refusal: Duration) -> Instant:
+    """When a filter ends. Zero sets none; any other lasts from a second to a year."""
+    return now + (refusal and min(max(refusal, _SHORTEST_REFUSAL), _LONGEST_REFUSAL))
+
+
+def expire(cluster: Cluster) -> Cluster:
+    """Drop the offers and the filters whose time is up."""
+    if not cluster.offers and not cluster.offer_filters:
+        return cluster
+    late = [offer for offer in cluster.offers.values() if offer.has_expired(cluster.now)]
+    return end(cluster, late, Event.TIME_OUT)
+
+
+def rescind_on(cluster: Cluster, agents: Iterable[str]) -> Cluster:
+    """Withdraw the offers on some agents."""
+    cluster, chosen = expire(cluster), set(agents)
+    offers = [offer for offer in cluster.offers.values() if offer.agent in chosen]
+    return end(cluster, offers, Event.RESCIND) if offers else cluster
+
+
+def suppress(cluster: Cluster, framework: str) -> Cluster:
+    """Stop new offers to a framework. Those that it has stay."""
+    return _set_suppressed(cluster, framework, True)
+
+
+def revive(cluster: Cluster, framework: str) -> Cluster:
+    """End a framework's suppression, and clear its offer filters."""
+    filters = tuple(each for each in cluster.offer_filters if each.framework != framework)
+    return replace(_set_suppressed(cluster, framework, False), offer_filters=filters)
+
+
+def _set_suppressed(cluster: Cluster, name: str, suppressed: bool) -> Cluster:
+    if name not in cluster.frameworks:
+        raise unknown("framework", name, cluster.frameworks)
+    framework = cluster.frameworks[name]._replace(suppressed=suppressed)
+    return replace(cluster, frameworks={**cluster.frameworks, name: framework})
+
+
+def beyond(wanted: Resources, offered: Resources) -> dict[str, int]:
+    """What `wanted` has and `offered` has not, down to particular ports."""
+    result, ours, theirs = excess(wanted, offered), wanted.get(PORTS), offered.get(PORTS)
+    if isinstance(ours, Ranges) and isinstance(theirs, Ranges) and ours.without(theirs):
+        result[PORTS] = ours.without(theirs)
+    elif isinstance(ours, Ranges) and PORTS in result:
+        result[PORTS] = lowest(ours, result[PORTS])
+    return result
+
+
+def lowest(ports: Ranges, amount: int) -> Ranges:
+    """As many of the ports as an amount stands for, from the bottom."""
+    spans, left = [], amount // UNIT
+    for low, high in ports.spans:
+        if left > 0:
+            spans.append((low, min(high, low + left - 1)))
+        left -= high - low + 1
+    return Ranges(spans)
