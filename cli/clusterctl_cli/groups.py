@@ -4,6 +4,9 @@ import click
 
 from clusterctl.model.errors import unknown
 
+_COMPLETE = ("-", "--dry-run")
+"""Words that start with a dash but take no value."""
+
 
 class DefaultGroup(click.Group):
     """Its first subcommand is the default. Options may come before a subcommand's name."""
@@ -12,8 +15,10 @@ class DefaultGroup(click.Group):
         return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if ctx.resilient_parsing or (args and args[0] in ctx.help_option_names):
+        if ctx.resilient_parsing:
             return super().parse_args(ctx, args)
+        if args and args[0] in ctx.help_option_names:
+            return super().parse_args(ctx, args[:1])
         if args and not args[0].startswith("-") and args[0] not in self.commands:
             raise unknown(f"{self.name} command", args[0], self.commands)
         for index, (before, word) in enumerate(zip(["", *args], args, strict=False)):
@@ -21,7 +26,3 @@ class DefaultGroup(click.Group):
             if word in self.commands and not is_value:
                 return super().parse_args(ctx, [word, *args[:index], *args[index + 1 :]])
         return super().parse_args(ctx, [next(iter(self.commands)), *args])
-
-
-_COMPLETE = ("-", "--dry-run")
-"""Words that start with a dash but take no value."""

@@ -13,6 +13,7 @@ from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.timing.windows import declines
 from clusterctl.protocols import inverse_offers, maintenance
+from clusterctl.protocols.offers import DEFAULT_REFUSAL
 from clusterctl_cli import options
 from clusterctl_cli.groups import DefaultGroup
 from clusterctl_cli.invocation import Invocation
@@ -114,7 +115,7 @@ def _answering(reply: Answer) -> Callable[..., None]:
     refuse = click.option(
         "--refuse",
         type=options.DURATION,
-        default=inverse_offers.DEFAULT_REFUSAL,
+        default=DEFAULT_REFUSAL,
         help="How long before it is asked again.  [default: 5s]",
     )
     ids = click.argument("ids", nargs=-1, required=True, metavar="ID...")

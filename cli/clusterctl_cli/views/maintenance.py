@@ -162,7 +162,7 @@ def _wanted(offer: InverseOffer) -> str:
 
 
 def _span(when: Unavailability) -> str:
-    length = "on" if when.duration is None else f"for {format_duration(when.duration)}"
+    length = "onwards" if when.duration is None else f"for {format_duration(when.duration)}"
     return f"{moment(when.start)} {length}"
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 from clusterctl.formats.schema import from_data, to_data
 from clusterctl.formats.toml import parse_toml, to_toml
-from clusterctl.model.errors import InputError, Place, unknown
+from clusterctl.model.errors import InputError, Place, suggest, unknown
 from clusterctl.model.fields import Count, Name
 from clusterctl.model.plans import Addition, DrainPlan, DrainPolicy, Fate, Move, Wave
 from clusterctl.model.saved import SavedPlan, Source
@@ -181,4 +181,4 @@ def _listed(value: object, kind: type, name: str) -> list[Any]:
 def _check_keys(table: dict[str, Any], known: tuple[str, ...], where: str) -> None:
     for key in table:
         if key not in known:
-            raise unknown(f"key in {where}:", key, known)
+            raise InputError(f"unknown key {key!r} in {where}", hint=suggest(key, known))

@@ -6,17 +6,13 @@ An answered one stays in the cluster as the framework's latest word on that agen
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from clusterctl.model.clock import DAY, SECOND
 from clusterctl.model.cluster import Cluster, by_id
 from clusterctl.model.errors import InputError, unknown
 from clusterctl.model.fields import EMPTY, Duration, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Answer, InverseOffer, Unavailability
 from clusterctl.model.resources import excess, show, total
-from clusterctl.protocols.offers import offer_ids
-
-DEFAULT_REFUSAL = 5 * SECOND
-LONGEST_REFUSAL = 365 * DAY
+from clusterctl.protocols.offers import DEFAULT_REFUSAL, offer_ids, refused_until
 
 
 def numbered(cluster: Cluster, drafts: Iterable[InverseOffer]) -> tuple[list[InverseOffer], int]:
@@ -75,7 +71,7 @@ def answer(
 ) -> Cluster:
     """Record a framework's word. It replaces any earlier one, and frees nothing."""
     offers = dict(cluster.inverse_offers)
-    until = cluster.now + min(refuse, LONGEST_REFUSAL)
+    until = refused_until(cluster.now, refuse)
     for name in ids:
         if name not in offers:
             raise unknown("inverse offer", name, [o.id for o in offers.values() if not o.answer])

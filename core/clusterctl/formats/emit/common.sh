@@ -19,7 +19,7 @@ usage() {
 prepare() {
   local number
   (($#)) || usage "Name the command that services a machine; give 'true' for none."
-  command -v -- "$1" >/dev/null || usage "There is no command $1."
+  type -P -- "$1" >/dev/null || usage "There is no command $1."
   for number in "$first_wave" "$drain_timeout" "$service_timeout"; do
     [[ $number =~ ^[1-9][0-9]{0,11}$ ]] || usage "FROM_WAVE and the timeouts are whole numbers."
   done
@@ -71,7 +71,8 @@ service() {
   local machine index failed=()
   say "wave $wave: servicing"
   for machine in "${machines[@]}"; do
-    "$@" "$machine" &
+    # With exec, the name cannot mean a function of this script.
+    exec -- "$@" "$machine" &
     running+=("$!")
   done
   poll=0.1 wait_until "$service_timeout" serviced ||

@@ -41,7 +41,8 @@ def timeout(expected: Duration) -> str:
 def script(tool: str, plan: DrainPlan, settings: Mapping[str, str | Sequence[str]]) -> str:
     """The script for a scheduler's tool: its manual, the plan, then the code."""
     manual, _, code = _source(f"{tool}.sh").partition("\n\n")
-    lines = [manual, "", "set -eo pipefail", "", "# The plan"]
+    lines = [manual, "", "# shellcheck disable=SC2016  # Quoted dollars are meant for awk or Go."]
+    lines += ["set -eo pipefail", "", "# The plan"]
     for name, value in settings.items():
         lines.append(f"{name}={quote(value) if isinstance(value, str) else _array(value)}")
     lines.append(f"waves={len(plan.waves)}")

@@ -1,0 +1,140 @@
+"""The parts of a drain's result that have to do with time."""
+
+from fractions import Fraction
+from typing import Any
+
+from clusterctl.model.clock import format_duration, format_instant, seconds
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.plans import DrainPlan
+from clusterctl.model.words import counted
+from clusterctl.planners.timing.agenda import Agenda
+from clusterctl.planners.timing.countdown import Countdown
+from clusterctl.planners.timing.deadline import Overrun
+from clusterctl.planners.timing.timeline import Losses, Span, Timeline
+from clusterctl_cli.screen import Screen, Styled
+from clusterctl_cli.views.maintenance import moment, offer_document, show_offers
+
+_CHART_WIDTH = 32
+_MOST_OFFERS = 10
+_MOST_WAVES = 20
+
+
+def document(agenda: Agenda | None) -> dict[str, Any]:
+    """Keys to add to the result. Without a plan there is nothing to estimate."""
+    if agenda is None:
+        return {"inverse_offers": [], "estimate": None}
+    line = agenda.timeline
+    result: dict[str, Any] = {
+        "inverse_offers": [offer_document(offer) for offer in agenda.inverse_offers],
+        "estimate": {"seconds": seconds(line.length), **_losses(line.lost)},
+        "timeline": [
+            {key: format_instant(getattr(span, key)) for key in ("start", "emptied", "end")}
+            for span in line.waves
+        ],
+    }
+    if agenda.overrun:
+        result["cut_short"] = [
+            {"claim": each.claim, "agent": each.agent, "gone": format_instant(each.gone)}
+            for each in agenda.overrun.cut_short
+        ]
+    if agenda.countdown:
+        starts = [
+            {"machine": name, "drain": format_instant(drain), "cordon": format_instant(cordon)}
+            for name, (drain, cordon) in agenda.countdown.starts.items()
+        ]
+        result["empty_by"] = {"latest_starts": starts, **_losses(agenda.countdown.lost)}
+    return result
+
+
+def _losses(lost: Losses) -> dict[str, Any]:
+    return {
+        "lost_cpu_seconds": _number(sum(lost.values(), Fraction())),
+        "lost_by_role": [
+            {"role": role, "cpu_seconds": _number(work)} for role, work in _ranked(lost)
+        ],
+    }
+
+
+def _number(work: Fraction) -> int | float:
+    return int(work) if work.denominator == 1 else float(work)
+
+
+def _ranked(lost: Losses) -> list[tuple[str | None, Fraction]]:
+    return sorted(lost.items(), key=lambda item: (-item[1], item[0] or ""))
+
+
+def lateness(overrun: Overrun) -> str:
+    """The verdict line of a plan that is good but for its length."""
+    summary = f"there is room, but the plan may end {format_duration(overrun.late)} too late"
+    cut = counted(len(overrun.cut_short), "claim")
+    return f"{summary}; {cut} would be cut short" if overrun.cut_short else summary
+
+
+def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> None:
+    """Nothing is drawn for a cluster that says nothing about time or frameworks."""
+    line = agenda.timeline
+    if line.length or line.lost:
+        lost = sum(line.lost.values(), Fraction())
+        cost = f", and loses {_work(lost)} of work" if lost else ""
+        screen.heading(f"Time ({agenda.timing.mode})")
+        takes = f"takes {format_duration(line.length)}, until {moment(line.end)}"
+        screen.line(f"At worst it {takes if line.length else 'takes no time'}{cost}.")
+        if line.length and line.waves[1:]:
+            _show_waves(screen, plan, line)
+        if not agenda.countdown:
+            _show_losses(screen, line.lost)
+    if agenda.countdown and agenda.timing.empty_by is not None:
+        _show_countdown(screen, agenda.countdown, agenda.timing.empty_by)
+    show_offers(screen, cluster, agenda.inverse_offers, most=_MOST_OFFERS)
+
+
+def _show_waves(screen: Screen, plan: DrainPlan, line: Timeline) -> None:
+    rows = (
+        [
+            number,
+            len(wave.machines),
+            f"+{format_duration(span.start - line.start)}",
+            f"+{format_duration(span.end - line.start)}",
+            _bar(span, line),
+        ]
+        for number, (wave, span) in enumerate(zip(plan.waves, line.waves, strict=True), 1)
+    )
+    screen.blank()
+    columns = [">Wave", ">Machines", ">Starts", ">Ends", "█ draining  ░ in service"]
+    screen.table(columns, rows, len(plan.waves), _MOST_WAVES)
+
+
+def _bar(span: Span, line: Timeline) -> Styled:
+    start, emptied, end = (
+        (instant - line.start) * _CHART_WIDTH // line.length
+        for instant in (span.start, span.emptied, span.end)
+    )
+    # However short a phase is, it gets a cell.
+    draining = max(emptied - start, span.emptied > span.start)
+    serving = max(end - start - draining, span.end > span.emptied)
+    return Styled("·" * start + "█" * draining + "░" * serving, "cyan")
+
+
+def _show_losses(screen: Screen, lost: Losses) -> None:
+    if lost.keys() - {None}:
+        screen.blank()
+        rows = [[role or "(none)", _work(work)] for role, work in _ranked(lost)]
+        screen.table(["Role", ">Work lost"], rows, most=_MOST_OFFERS)
+
+
+def _show_countdown(screen: Screen, countdown: Countdown, by: int) -> None:
+    screen.heading(f"To be empty by {moment(by)}")
+    starts = sorted(countdown.starts.items(), key=lambda item: item[1].drain)
+    early = any(start.cordon < start.drain for _, start in starts)
+    rows = ([name, moment(s.drain), *[moment(s.cordon)] * early] for name, s in starts)
+    screen.table(["Machine", "Latest start", *["No new work after"] * early], rows, len(starts))
+    if countdown.lost:
+        screen.blank()
+        screen.line(f"Starting that late loses {_work(sum(countdown.lost.values(), Fraction()))}.")
+        _show_losses(screen, countdown.lost)
+
+
+def _work(cpu_seconds: Fraction) -> str:
+    if cpu_seconds < 10 * 3600:
+        return counted(round(cpu_seconds), "cpu-second")
+    return counted(round(cpu_seconds / 3600), "cpu-hour")
