@@ -1,7 +1,7 @@
 """One cluster from the ads of a pool."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from clusterctl.formats.discrepancies import Discrepancies
 from clusterctl.formats.documents import Document, Imported, ImportOptions
@@ -24,7 +24,7 @@ from clusterctl.model.errors import InputError, Place, unknown
 from clusterctl.model.fields import Instant
 from clusterctl.model.jobs import Job
 
-_USUAL_LABELS = ("arch", "opsys")
+_USUAL_LABELS = ("Arch", "OpSys")
 _OF_THE_RUNNING_JOB = {"memoryusage", "residentsetsize", "imagesize", "diskusage", "executablesize"}
 """A claimed slot repeats these from its job. A free one, which a job would match, has none."""
 _FRESH = 330 * SECOND
@@ -54,7 +54,7 @@ def read_pool(documents: Sequence[Document], options: ImportOptions) -> Imported
     waiting = {job.id for job in work.jobs.values() if job.pending}
     policies = Policies(known, waiting, job_alone, changing)
     labels = requirements.labels | _labels(side, ads.slots[0], options.label_attributes)
-    agents = [policies.apply(agent, ad) for ad, agent in _labelled(slots, labels.values())]
+    agents = [policies.apply(agent, ad) for ad, agent in _labelled(slots, labels)]
     for name, tolerations in policies.tolerations.items():
         work.jobs[name] = work.jobs[name]._replace(tolerations=tuple(tolerations))
     _note_unmodelled(agents, (work.jobs[name] for name in work.jobs if name in waiting), found)
@@ -105,22 +105,22 @@ def _add_claims(work: Work, slots: Sequence[Slot], queue: Queue, found: Discrepa
 def _labels(side: Side, sample: Ad, asked: Sequence[str]) -> dict[str, Column]:
     known = sample.spellings.known
     labels = {}
-    for name in (*(usual for usual in _USUAL_LABELS if usual in known), *asked):
+    for name in (*(usual for usual in _USUAL_LABELS if usual.lower() in known), *asked):
         if is_secret(name):
             raise InputError(f"{name} may hold a secret, so it cannot become a label")
         if name.lower() not in known:
             raise unknown("slot attribute", name, known.values())
         try:
-            labels[name.lower()] = side.column(name.lower())
+            labels[name] = side.column(name.lower())
         except UnevaluatedError as error:
             raise InputError(f"{name} cannot become a label: {error}", sample.place) from None
     return labels
 
 
-def _labelled(slots: Sequence[Slot], labels: Iterable[Column]) -> Iterable[tuple[Ad, Agent]]:
-    columns = sorted((each for each in labels if each.key != MACHINE), key=lambda each: each.key)
+def _labelled(slots: Sequence[Slot], labels: Mapping[str, Column]) -> Iterable[tuple[Ad, Agent]]:
+    columns = [(key, labels[key].texts) for key in sorted(labels.keys() - {MACHINE})]
     for index, (ad, agent, _) in enumerate(slots):
-        texts = {each.key: text for each in columns if (text := each.texts[index]) is not None}
+        texts = {key: text for key, each in columns if (text := each[index]) is not None}
         yield ad, agent._replace(labels=texts)
 
 

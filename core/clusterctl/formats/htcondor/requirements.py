@@ -99,7 +99,7 @@ class Requirements:
         except UnevaluatedError as error:
             return f"{OWN_RULE} {unmodelled('Requirements', clause, error)}"
         if options is not _ANYWHERE:
-            self.labels |= {name: self._slots.column(name) for name in names}
+            self.labels |= {column.key: column for column in map(self._slots.column, names)}
         # No agent has a label by this name, and a refusal then quotes the clause.
         return options or ((Requirement(f"({abridged(clause)})".replace('"', "'"), "exists"),),)
 

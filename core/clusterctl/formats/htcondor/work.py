@@ -38,7 +38,7 @@ class Work:
         accounts: Accounts,
         alone: Target,
     ) -> None:
-        self._requests = [(f"Request{name}", *resource(name)) for name in resources]
+        self._requests = [(f"Request{name.capitalize()}", *resource(name)) for name in resources]
         self._requirements = requirements
         self._accounts = accounts
         self._alone = alone
