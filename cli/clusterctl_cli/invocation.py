@@ -50,6 +50,8 @@ class Invocation:
     label_attr: Sequence[str] = ()
     progress: ProgressBar = field(default_factory=ProgressBar)
     """Pass it to a planner as its `progress`."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """The text of each input file, once `loaded`: stdin cannot be read again."""
     _stamps: dict[Path, tuple[int, int, int] | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -83,6 +85,7 @@ class Invocation:
     def loaded(self) -> Loaded:
         """The input as it is. Its notices are the caller's to show."""
         documents = self.documents()
+        self.sources = {document.file: document.text for document in documents}
         self.progress("reading", 0, 0)
         return load_documents(documents, ImportOptions(tuple(self.label_attr)))
 

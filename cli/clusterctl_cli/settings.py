@@ -14,7 +14,7 @@ FILE = "clusterctl.toml"
 
 _SHARED = ("file", "output", "effort", "label-attr")
 # A file changes only when the command line names it.
-_NEVER = ("write", "save-plan", "write-baseline")
+_NEVER = ("write", "save-plan", "write-baseline", "save-counterexample")
 
 
 def defaults_for(ctx: click.Context) -> dict[str, Any]:
@@ -51,7 +51,8 @@ def _defaults(
         name: _defaults(ctx, child, shared, own.get(name, {}), place)
         for name, child in children.items()
     }
-    for key, value in ({k: v for k, v in shared.items() if k in options} | own).items():
+    applicable = {key: v for key, v in shared.items() if key in options and _suits(options[key], v)}
+    for key, value in (applicable | own).items():
         if key in children:
             continue
         option = options.get(key.replace("_", "-"))
@@ -59,6 +60,12 @@ def _defaults(
             raise unknown(f"setting of {command.name}", key, options, place)
         defaults[option.name] = _checked(ctx, option, key, value, place)
     return defaults
+
+
+def _suits(option: click.Parameter, value: Any) -> bool:
+    """A shared output format is passed over by the few commands that do not have it."""
+    is_common = value in ("table", "json", "yaml", "toml")
+    return not is_common or value in getattr(option.type, "choices", (value,))
 
 
 def _checked(

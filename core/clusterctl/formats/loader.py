@@ -9,9 +9,10 @@ from typing import NamedTuple, cast
 
 from clusterctl.formats.documents import Document, Importer, ImportOptions
 from clusterctl.formats.files import read_file
+from clusterctl.formats.schedule import check_schedule
 from clusterctl.formats.snapshot import TABLES, Layers, Places
 from clusterctl.formats.text import decode
-from clusterctl.formats.validation import check_references, overcommitment, suspicious_units
+from clusterctl.formats.validation import check_references, odd_amounts, overcommitment
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice, Place
 
@@ -61,7 +62,8 @@ def load_documents(documents: Sequence[Document], options: ImportOptions | None 
             raise InputError("there is no `agents` list", place, hint)
         cluster = layers.cluster()
         check_references(cluster, layers.places)
-        notices += [*overcommitment(cluster), *suspicious_units(cluster)]
+        notices += [*overcommitment(cluster), *(notice for _, notice in odd_amounts(cluster))]
+        notices += check_schedule(cluster, layers.places)
         kinds.update(name for name in TABLES if getattr(cluster, name))
         return Loaded(cluster, tuple(notices), layers.places, frozenset(kinds))
 
@@ -72,6 +74,10 @@ def _grouped(documents: Sequence[Document]) -> list[tuple[Importer | None, list[
     if "htcondor" in names:
         # HTCondor's tools print nothing at all for an empty queue.
         names = ["htcondor" if d.is_blank else n for d, n in zip(documents, names, strict=True)]
+    if beside := next((name for name in names if name in ("htcondor", "mesos")), None):
+        # An empty list or object says nothing about whose it is.
+        pairs = zip(documents, names, strict=True)
+        names = [beside if d.json in ([[]], [{}]) else n for d, n in pairs]
     groups: dict[str | int, list[Document]] = {}
     for index, (name, document) in enumerate(zip(names, documents, strict=True)):
         groups.setdefault(name or index, []).append(document)

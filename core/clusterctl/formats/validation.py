@@ -68,8 +68,8 @@ def overcommitment(cluster: Cluster) -> Iterator[Notice]:
         yield Notice("over-committed", min(over), message)
 
 
-def suspicious_units(cluster: Cluster) -> Iterator[Notice]:
-    """Amounts that are valid but are unlikely to be what was meant."""
+def odd_amounts(cluster: Cluster) -> Iterator[tuple[str, Notice]]:
+    """Amounts that are valid but are unlikely to be what was meant, each with its section."""
     sized: list[tuple[str, str, Resources]] = [
         *(("agent", agent.id, agent.resources) for agent in cluster.agents.values()),
         *(("job", job.id, job.resources) for job in cluster.jobs.values()),
@@ -84,9 +84,9 @@ def suspicious_units(cluster: Cluster) -> Iterator[Notice]:
         else:
             continue
         message = f"{noun} {name} has {show_amount('mem', mem)} of mem: {advice}"
-        yield Notice("suspicious-unit", name, message)
+        yield f"{noun}s", Notice("suspicious-unit", name, message)
     for wrong, right in _MISNAMED.items():
         if misnamed := next((each for each in sized if wrong in each[2]), None):
             noun, name, _ = misnamed
             message = f"{noun} {name} has `{wrong}`, a resource of its own; was `{right}` meant?"
-            yield Notice("suspicious-unit", name, message)
+            yield f"{noun}s", Notice("suspicious-unit", name, message)

@@ -12,6 +12,7 @@ from clusterctl.model.fields import Count, Instant, Resources
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.maintenance import InverseOffer, Window
 from clusterctl.model.offers import Offer, OfferFilter
+from clusterctl.model.priorities import PriorityClass
 from clusterctl.model.resources import excess, total
 from clusterctl.model.roles import Framework, Role
 from clusterctl.model.scenario import Event
@@ -46,6 +47,7 @@ class Cluster:
     pools: Mapping[str, Pool] = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict)
     frameworks: Mapping[str, Framework] = field(default_factory=dict)
+    priority_classes: Mapping[str, PriorityClass] = field(default_factory=dict)
     jobs: Mapping[str, Job] = field(default_factory=dict)
     budgets: Mapping[str, Budget] = field(default_factory=dict)
     claims: Mapping[str, Claim] = field(default_factory=dict)

@@ -76,6 +76,13 @@ class DrainPolicy(NamedTuple):
     skip_blocked: bool = False
     """Leave out machines that cannot be drained."""
 
+    def most_down(self, machines: int) -> int:
+        """The widest rolling wave, in a cluster of so many machines."""
+        return max(1, (self.max_down or Portion(10, percent=True)).of(machines))
+
+    def is_expendable(self, priority: int) -> bool:
+        return self.expendable_below is not None and priority < self.expendable_below
+
 
 class DrainPlan(NamedTuple):
     """How to take machines down."""

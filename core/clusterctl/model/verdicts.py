@@ -1,6 +1,7 @@
 """What every planner shares: the three answers, blockers, and the limit on searching."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -43,3 +44,22 @@ class Effort:
         """Take steps from what is left; False once there were not enough."""
         self.left -= steps
         return self.left >= 0
+
+    @contextmanager
+    def limited(self, steps: int) -> Iterator[None]:
+        """Let the block spend at most so many of the steps that are left."""
+        held_back = max(0, self.left - steps)
+        self.left -= held_back
+        try:
+            yield
+        finally:
+            self.left += held_back
+
+    @contextmanager
+    def granted(self, steps: int) -> Iterator[None]:
+        """Give the block steps of its own."""
+        left, self.left = self.left, steps
+        try:
+            yield
+        finally:
+            self.left = left

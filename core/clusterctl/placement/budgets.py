@@ -66,14 +66,17 @@ class Budgets:
 
     def gauge(self, budget: Budget) -> Gauge:
         if budget.id not in self._gauges:
-            cluster, jobs = self._ledger.cluster, frozenset(budget.jobs)
-            instances = sum(cluster.jobs[job].pending for job in jobs) + sum(
-                claim.phase != "terminating" for job in jobs for claim in cluster.claims_of[job]
-            )
-            gauge = Gauge(budget, budget.required(instances), self._on_kubernetes)
-            self._ledger.tallies.watch(jobs, gauge)
+            gauge = Gauge(budget, budget.required(self.instances(budget)), self._on_kubernetes)
+            self._ledger.tallies.watch(frozenset(budget.jobs), gauge)
             self._gauges[budget.id] = gauge
         return self._gauges[budget.id]
+
+    def instances(self, budget: Budget) -> int:
+        """Its claims and pending instances, as they were when the ledger was made."""
+        cluster, jobs = self._ledger.cluster, set(budget.jobs)
+        claims = (claim for job in jobs for claim in cluster.claims_of[job])
+        running = sum(claim.phase != "terminating" for claim in claims)
+        return running + sum(cluster.jobs[job].pending for job in jobs)
 
     def charged(self, claim: Claim) -> list[Gauge]:
         """The budgets that evicting the claim would take one from."""

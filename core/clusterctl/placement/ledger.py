@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import count
+from typing import Any
 
 from clusterctl.model.agents import Agent, AgentState
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.fields import EMPTY, Resources
 from clusterctl.model.jobs import Claim, Job
-from clusterctl.model.resources import in_order
+from clusterctl.model.offers import Offer
+from clusterctl.model.resources import PORTS, Ranges, in_order
 from clusterctl.placement.checks import Attachments, Eligibility, Ports, Room
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.peers import peer_checks
@@ -21,6 +22,7 @@ from clusterctl.placement.shapes import Check, Shape
 from clusterctl.placement.tallies import Tallies
 
 _RULE_ORDER = {rule: index for index, rule in enumerate(Rule)}
+_Undo = tuple[Callable[..., object], tuple[Any, ...]]
 
 
 class Trial:
@@ -47,9 +49,11 @@ class Ledger:
         """The position of each resource in the nodes' vectors."""
         self.relations = Relations(self.jobs)
         self.tallies = Tallies(self.nodes, self.claims_of)
+        self.observers: list[Callable[[Claim, int], object]] = []
+        """Told of each claim that comes (+1) or goes (-1), also when a trial is undone."""
         self._shapes: dict[str, Shape] = {}
         self._variants: dict[str, dict[Hashable, Shape]] = {}
-        self._journal: list[Callable[[], object]] | None = None
+        self._journal: list[_Undo] | None = None
         self._numbers = count()
         self._fill(cluster)
 
@@ -63,7 +67,7 @@ class Ledger:
         marking = {
             job.id
             for job in self.jobs.values()
-            if job.host_ports or job.volumes or job.unmodelled or "ports" in job.resources
+            if job.host_ports or job.volumes or job.unmodelled or PORTS in job.resources
         }
         reserving = {node.id for node in self.nodes.values() if node.agent.reservations}
         for claim in self.claims.values():
@@ -148,15 +152,18 @@ class Ledger:
         self.claims[claim.id] = node.claims[claim.id] = self.claims_of[claim.job][claim.id] = claim
         self._book(node, claim, 1)
         if self._journal is not None:
-            self._journal.append(partial(self.evict, claim.id))
+            self._journal.append((self.evict, (claim.id,)))
 
     def evict(self, name: str) -> Claim:
         claim = self.claims.pop(name)
         node = self.nodes[claim.agent]
         del node.claims[name], self.claims_of[claim.job][name]
         self._book(node, claim, -1)
-        if self._journal is not None:
-            self._journal.append(partial(self.place, claim))
+        if self._journal and self._journal[-1] == (self.evict, (name,)):
+            # A search that backs up leaves nothing to undo.
+            self._journal.pop()
+        elif self._journal is not None:
+            self._journal.append((self.place, (claim,)))
         return claim
 
     def _book(self, node: Node, claim: Claim, sign: int) -> None:
@@ -167,6 +174,8 @@ class Ledger:
             self._mark(node, claim, shape, sign)
         for watcher in self.tallies.watchers.get(claim.job, ()):
             watcher.count(claim, node, sign)
+        for observer in self.observers:
+            observer(claim, sign)
 
     def _mark(self, node: Node, claim: Claim, shape: Shape, sign: int) -> None:
         if node.agent.reservations:
@@ -190,6 +199,18 @@ class Ledger:
         if node.agent.reservations:
             node.charge(role, resources, sign)
         self._on_undo(self.hold, agent, resources, role, -sign)
+
+    def hold_offer(self, offer: Offer, sign: int = 1) -> None:
+        """Take an offer's room and the ports that it names. With `sign=-1`, give them back."""
+        self.hold(offer.agent, offer.resources, offer.role_in(self.cluster.frameworks), sign)
+        if isinstance(ports := offer.resources.get(PORTS), Ranges):
+            self._hold_ports(self.nodes[offer.agent], f"offer {offer.id}", ports, sign)
+
+    def _hold_ports(self, node: Node, holder: str, ports: Ranges, sign: int) -> None:
+        node.ports.pop(holder, None)
+        if sign > 0:
+            node.ports[holder] = tuple((low, high, "TCP", None) for low, high in ports.spans)
+        self._on_undo(self._hold_ports, node, holder, ports, -sign)
 
     def _take(self, node: Node, resources: Resources, sign: int) -> None:
         self._learn(resources)
@@ -225,6 +246,7 @@ class Ledger:
         node.capacity += missing
         node.free += missing
         self.nodes[node.id] = node
+        self.tallies.relabel()
         self._count_node(node, 1)
         self._on_undo(self.remove_agent, node.id)
 
@@ -246,6 +268,8 @@ class Ledger:
             changes = zip(node.free, capacity, node.capacity, strict=True)
             node.free[:] = [free + new - old for free, new, old in changes]
             node.capacity = capacity
+        if agent.labels is not node.agent.labels:
+            self.tallies.relabel()
         node.describe(agent)
         self._count_node(node, 1)
 
@@ -297,15 +321,15 @@ class Ledger:
         finally:
             self._journal = None
             if not trial.kept:
-                for undo in reversed(journal):
-                    undo()
+                for action, arguments in reversed(journal):
+                    action(*arguments)
             elif outer is not None:
                 outer += journal
             self._journal = outer
 
     def _on_undo(self, action: Callable[..., object], *arguments: object) -> None:
         if self._journal is not None:
-            self._journal.append(partial(action, *arguments))
+            self._journal.append((action, arguments))
 
     def snapshot(self, more_pending: Mapping[str, int] = EMPTY) -> Cluster:
         """The cluster as it is now, with the given change to each job's pending instances."""

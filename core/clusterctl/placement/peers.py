@@ -7,7 +7,7 @@ from clusterctl.placement.nodes import Node
 from clusterctl.placement.reasons import Reason, Rule
 from clusterctl.placement.relations import Relations
 from clusterctl.placement.shapes import Check, Shape
-from clusterctl.placement.tallies import Tallies, Territory
+from clusterctl.placement.tallies import Tallies, Tally, Territory
 
 
 def peer_checks(shape: Shape, relations: Relations, tallies: Tallies) -> list[Check]:
@@ -21,6 +21,18 @@ def peer_checks(shape: Shape, relations: Relations, tallies: Tallies) -> list[Ch
         checks.append(Affinity(shape, relations, tallies))
     checks += [EvenSpread(shape, rule, relations, tallies) for rule in job.spread]
     return checks
+
+
+def tallies_of(check: Check) -> list[Tally]:
+    """The counts that a part of the fit rule depends on."""
+    if isinstance(check, Affinity):
+        return check.tallies
+    return [check.tally] if isinstance(check, MaxPer | AntiAffinity | EvenSpread) else []
+
+
+def is_ordered(check: Check) -> bool:
+    """Whether placing another claim can turn its no into a yes."""
+    return isinstance(check, Affinity | EvenSpread)
 
 
 def _domain(key: str, node: Node) -> str:
@@ -72,23 +84,23 @@ class Affinity:
 
     def __init__(self, shape: Shape, relations: Relations, tallies: Tallies) -> None:
         job = shape.job
-        self.friends = frozenset.intersection(*(relations.selected(job, t) for t in job.affinity))
-        self._tallies = [tallies.tally(self.friends, term.per) for term in job.affinity]
-        self._may_be_first = job.id in self.friends
+        self._friends = frozenset.intersection(*(relations.selected(job, t) for t in job.affinity))
+        self.tallies = [tallies.tally(self._friends, term.per) for term in job.affinity]
+        self._may_be_first = job.id in self._friends
 
     def admits(self, node: Node) -> bool:
-        if any(tally.key not in node.labels for tally in self._tallies):
+        if any(tally.key not in node.labels for tally in self.tallies):
             return False
-        if all(node.labels[tally.key] in tally.counts for tally in self._tallies):
+        if all(node.labels[tally.key] in tally.counts for tally in self.tallies):
             return True
-        return self._may_be_first and not any(t.counts.keys() - {None} for t in self._tallies)
+        return self._may_be_first and not any(t.counts.keys() - {None} for t in self.tallies)
 
     def explain(self, node: Node) -> list[Reason]:
-        friends = listed(sorted(self.friends), 2) or "a job that is not in the cluster"
+        friends = listed(sorted(self._friends), 2) or "a job that is not in the cluster"
         key = next(
-            (tally.key for tally in self._tallies if tally.key not in node.labels),
+            (tally.key for tally in self.tallies if tally.key not in node.labels),
             None,
-        ) or next(t.key for t in self._tallies if node.labels[t.key] not in t.counts)
+        ) or next(t.key for t in self.tallies if node.labels[t.key] not in t.counts)
         lack = f"{_domain(key, node)} has none" if key in node.labels else f"there is no {key}"
         return [Reason(Rule.AFFINITY, f"must run beside {friends}, but {lack}")]
 

@@ -51,11 +51,3 @@ class Relations:
                 for other in self.selected(job, term):
                     index.setdefault(other, {}).setdefault(term.per, set()).add(job.id)
         return index
-
-    @cached_property
-    def counted(self) -> frozenset[str]:
-        """The jobs that some affinity or spread rule counts: placing one can enable another."""
-        terms: list[tuple[Job, Peers | Spread]] = []
-        for job in self._jobs.values():
-            terms += [(job, term) for term in job.affinity + job.spread]
-        return frozenset().union(*(self.selected(job, term) for job, term in terms))

@@ -1,6 +1,7 @@
 """What one instance needs, in the form that the fit rule reads."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Protocol
 
@@ -81,6 +82,12 @@ class Shape:
     def is_ordered(self) -> bool:
         """Whether placing another claim can turn a no for this one into a yes."""
         return bool(self.job.affinity or self.job.spread)
+
+    def checked_by(self, checks: list[Check]) -> "Shape":
+        """A copy under other checks, to relax or to narrow a search."""
+        other = copy(self)
+        other.checks = checks
+        return other
 
     def __repr__(self) -> str:
         return f"<Shape {self.job.id}>"

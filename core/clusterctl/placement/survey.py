@@ -37,7 +37,7 @@ class Survey(NamedTuple):
     def __str__(self) -> str:
         if not self.refused:
             return "no agent refuses it" if self.fitting else "there is no agent to take it"
-        counts = ", ".join(f"{rule} {counted(n, 'agent')}" for rule, n in self.refused.items())
+        counts = ", ".join(f"{rule} ({counted(n, 'agent')})" for rule, n in self.refused.items())
         return f"refused by {counts}; nearest miss: {self.nearest_miss}"
 
 

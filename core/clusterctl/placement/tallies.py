@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Protocol
 
+from clusterctl.model.constraints import MACHINE
 from clusterctl.model.jobs import Claim
 from clusterctl.placement.nodes import Node
 
@@ -79,6 +80,18 @@ class Tallies:
         self._claims_of = claims_of
         self._tallies: dict[Hashable, Tally] = {}
         self._spreads: dict[Hashable, SpreadTally] = {}
+        self._local: dict[str, bool] = {}
+
+    def is_local(self, key: str) -> bool:
+        """Whether each of a label's domains is one machine, as with a host name."""
+        if key != MACHINE and key not in self._local:
+            pairs = {(node.labels.get(key), node.agent.machine) for node in self._nodes.values()}
+            self._local[key] = len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
+        return key == MACHINE or self._local[key]
+
+    def relabel(self) -> None:
+        """Note that an agent came, or that its labels changed."""
+        self._local.clear()
 
     def watch(self, jobs: frozenset[str], watcher: Watcher) -> None:
         """Tell the watcher of the jobs' claims: those there now, and every later change."""

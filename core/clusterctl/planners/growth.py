@@ -1,10 +1,10 @@
 """Adding machines: empty copies of ones that are there."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import count, islice
 
-from clusterctl.model.agents import Agent
+from clusterctl.model.agents import Agent, Pool
 from clusterctl.model.cluster import Cluster, by_id
 from clusterctl.model.errors import InputError
 from clusterctl.model.jobs import Claim
@@ -67,3 +67,36 @@ def with_machines(cluster: Cluster, added: Iterable[Addition]) -> Cluster:
         agents={**cluster.agents, **by_id(agents)},
         claims={**cluster.claims, **by_id(claims)},
     )
+
+
+def pool_members(cluster: Cluster, pool: Pool) -> list[str]:
+    agents = (agent for agent in cluster.agents.values() if pool.select.matches(agent.all_labels))
+    return list(dict.fromkeys(agent.machine for agent in agents))
+
+
+def headroom(cluster: Cluster, pool: Pool) -> int:
+    """How many more machines the pool may have."""
+    return max(0, pool.max - len(pool_members(cluster, pool)))
+
+
+def distinct(
+    cluster: Cluster, machines: Iterable[str], keys: Collection[str] | None = None
+) -> list[str]:
+    """One machine for each kind of copy. Of the labels, only `keys` count, if they are given."""
+    kinds: dict[Hashable, str] = {}
+    for machine in machines:
+        agents, claims = copy_machine(cluster, Addition("new", machine))
+        parts = [
+            (
+                *sorted(agent.resources.items()),
+                *sorted(pair for pair in agent.labels.items() if keys is None or pair[0] in keys),
+                *sorted(agent.attach_limits.items()),
+                *sorted(agent.reservations),
+                agent.taints,
+                agent.max_claims,
+                agent.unmodelled,
+            )
+            for agent in agents
+        ]
+        kinds.setdefault((*parts, *sorted(claim.job for claim in claims)), machine)
+    return list(kinds.values())

@@ -1,0 +1,172 @@
+"""The result of `drain`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from clusterctl.model.clock import SECOND, format_duration
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.plans import Addition, DrainPlan, Move, Wave
+from clusterctl.model.resources import show as show_resources
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.drain.result import DrainResult
+from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
+
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "zone")
+_PLACED_AGAIN = ("move", "wait")
+_DESTINATIONS = {
+    "wait": "(waits for its machine)",
+    "finish": "(back to pending)",
+    "yield": "(yields; pending)",
+    "lose": "(lost)",
+    "gone": "(terminating)",
+}
+_ROBUST = {
+    True: "It holds wherever a scheduler puts them (proved).",
+    None: "Every scheduler order tried also works (not proved).",
+    False: "It holds only if they go where it says.",
+}
+_MOST_WARNINGS = 8
+
+
+def document(cluster: Cluster, result: DrainResult) -> dict[str, Any]:
+    """The cluster includes the machines that the plan adds."""
+    plan, stranding = result.plan, result.stranding
+    return {
+        "kind": "drain",
+        "verdict": result.verdict.value,
+        "waves": [_wave(wave) for wave in plan.waves] if plan else [],
+        "lower_bound": result.lower_bound,
+        "blockers": [blocker._asdict() for blocker in result.blockers],
+        "blocked": list(result.blocked),
+        "warnings": [notice._asdict() for notice in result.warnings],
+        "robust": result.robust,
+        "stranding": stranding and stranding._asdict() | {"after": [*map(_move, stranding.after)]},
+        "added": [_addition(cluster, added) for added in plan.additions] if plan else [],
+    }
+
+
+def _move(move: Move) -> dict[str, Any]:
+    return {"claim": move.claim, "from": move.source, "to": move.target}
+
+
+def _wave(wave: Wave) -> dict[str, Any]:
+    """`steps` has the claims that run again; `ended` the others, with the step they follow."""
+    steps: list[list[dict[str, Any]]] = []
+    ended = []
+    for step in wave.steps:
+        ended += [
+            {"claim": move.claim, "from": move.source, "fate": move.fate, "after_step": len(steps)}
+            for move in step
+            if move.fate not in _PLACED_AGAIN
+        ]
+        if moves := [_move(move) for move in step if move.fate in _PLACED_AGAIN]:
+            steps.append(moves)
+    return {"machines": list(wave.machines), "steps": steps, "ended": ended}
+
+
+def _addition(cluster: Cluster, added: Addition) -> dict[str, Any]:
+    labels = cluster.machines[added.like][0].labels
+    return added._asdict() | {"zone": next((labels[k] for k in _ZONE_LABELS if k in labels), None)}
+
+
+def show(screen: Screen, cluster: Cluster, result: DrainResult) -> None:
+    screen.verdict(result.verdict, _summary(result))
+    plan = result.plan
+    if plan and any(move.target for move in result.moves()):
+        screen.note(_ROBUST[result.robust])
+    if result.blocked:
+        what = "Skipped" if result.verdict is Verdict.OK else "In no wave"
+        screen.line(f"{what}: {listed(result.blocked, 8)}")
+    screen.blockers(result.blockers)
+    if plan:
+        _show_additions(screen, cluster, plan)
+        if len(plan.waves) > 1:
+            _show_waves(screen, plan)
+        _show_moves(screen, cluster, plan)
+    if result.warnings:
+        screen.heading("Warnings")
+        for notice in sorted(result.warnings, key=lambda n: n.rule == "outage")[:_MOST_WARNINGS]:
+            screen.line(Styled("! ", "yellow"), notice.message)
+        screen.more(len(result.warnings) - _MOST_WARNINGS)
+
+
+def _summary(result: DrainResult) -> str:
+    blocked = set(result.blocked)
+    drained = [machine for machine in result.machines if machine not in blocked]
+    if result.verdict is Verdict.FAIL:
+        blockers = counted(len(result.blockers), "blocker")
+        return f"{_named(result.machines)} cannot be drained: {blockers}"
+    if result.plan is None:
+        return f"there is neither a plan nor a proof against one for {_named(result.machines)}"
+    if result.verdict is Verdict.UNDECIDED:
+        return f"{_named(drained)} can be drained, but a scheduler may strand a claim"
+    waves = result.plan.waves
+    moves = counted(sum(move.fate == "move" for move in result.moves()), "move")
+    if result.plan.policy.rolling:
+        fewest = "the fewest possible" if len(waves) == result.lower_bound else ""
+        bound = fewest or f"at least {result.lower_bound:,} are needed"
+        return f"{_named(drained)} in {counted(len(waves), 'wave')} ({bound}), {moves}"
+    steps = sum(len(wave.steps) for wave in waves)
+    how = f"{moves} in {counted(steps, 'step')}" if steps else "nothing has to move"
+    return f"{_named(drained)} can be drained: {how}"
+
+
+def _named(machines: tuple[str, ...] | list[str]) -> str:
+    names = listed(machines)
+    return (
+        names if 0 < len(machines) <= 2 and len(names) < 40 else counted(len(machines), "machine")
+    )
+
+
+def _show_additions(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
+    added = [_addition(cluster, addition) for addition in plan.additions]
+    if kinds := Counter((each["like"], each["pool"], each["zone"]) for each in added):
+        screen.heading("Add first")
+        screen.table(
+            [">Machines", "Like", "Pool", "Zone"], [[n, *kind] for kind, n in kinds.items()]
+        )
+
+
+def _show_waves(screen: Screen, plan: DrainPlan) -> None:
+    rows = (
+        [n, len(w.machines), len(w.steps), sum(map(len, w.steps)), listed(w.machines)]
+        for n, w in enumerate(plan.waves, 1)
+    )
+    screen.blank()
+    screen.table([">Wave", ">Machines", ">Steps", ">Evictions", ""], rows, len(plan.waves))
+
+
+def _show_moves(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
+    count = sum(len(step) for wave in plan.waves for step in wave.steps)
+    rolling = len(plan.waves) > 1
+    if not count or (rolling and count > MOST_ROWS):
+        return
+
+    def rows() -> Iterator[list[object]]:
+        for wave_number, wave in enumerate(plan.waves, 1):
+            for number, step in enumerate(wave.steps, 1):
+                for move in step:
+                    target = move.target or Styled(_DESTINATIONS[move.fate], "yellow")
+                    when = f"{wave_number}.{number}" if rolling else number
+                    yield [when, move.claim, move.source, target]
+
+    screen.blank()
+    screen.table([">Step", "Claim", "From", "To"], rows(), count)
+    _show_lost_work(screen, cluster, plan)
+
+
+def _show_lost_work(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
+    rows = []
+    for move in (move for wave in plan.waves for step in wave.steps for move in step):
+        claim = cluster.claims[move.claim]
+        job = cluster.jobs[claim.job]
+        if move.fate in ("finish", "lose") or (move.fate != "gone" and not job.safe_to_evict):
+            age = format_duration(claim.age(cluster.now) // SECOND * SECOND)
+            rows.append(
+                [claim.id, "?" if claim.started is None else age, show_resources(claim.size(job))]
+            )
+    if rows:
+        screen.heading("Work that would be lost")
+        screen.table(["Claim", ">Has run", "Size"], rows, most=10)

@@ -1,0 +1,42 @@
+"""The packing search: a place for every claim, or a proof that there is none."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from clusterctl.model.jobs import Claim
+from clusterctl.model.verdicts import Effort, Verdict
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.packing.search import Search
+from clusterctl.placement.packing.site import Site
+
+
+class Packing(NamedTuple):
+    verdict: Verdict
+    placed: tuple[Claim, ...] = ()
+    """On `ok`: the claims on their new agents, in an order in which each fits."""
+    stranded: tuple[Claim, ...] = ()
+    """Otherwise: the claims that a good attempt had no place for."""
+
+
+def pack(
+    ledger: Ledger,
+    claims: Iterable[Claim],
+    effort: Effort,
+    unknown: bool = False,
+    nodes: Sequence[Node] | None = None,
+) -> Packing:
+    """Place claims that are not in the ledger, on `nodes` in that order of preference, or any.
+
+    On `ok` they are left placed; otherwise the ledger is as it was. `fail` is proved, given that
+    `unknown` is the answer wherever a fit is unknown.
+    """
+    site = Site(ledger, effort, unknown, nodes)
+    with ledger.trial() as trial:
+        search = Search(site, [site.item(claim) for claim in claims])
+        verdict, stranded = search.run()
+        if verdict is not Verdict.OK:
+            return Packing(verdict, stranded=tuple(item.claim for item in stranded))
+        trial.keep()
+    ordered = [item for steps in search.ordered for step in steps for item in step]
+    return Packing(verdict, tuple(ledger.claims[i.claim.id] for i in (*ordered, *search.loose)))

@@ -1,0 +1,55 @@
+"""First fit, hardest claim first: enough for nearly every real drain, and linear in time."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from clusterctl.placement.packing.site import Item, Site, size_class
+from clusterctl.placement.shapes import Shape
+
+
+def bulk(items: Sequence[Item]) -> dict[Shape, float]:
+    """Each shape's share of what all the items need, summed over the resources."""
+    copies = Counter(item.shape for item in items)
+    needed: Counter[int] = Counter()
+    for shape, count in copies.items():
+        for dimension, amount in shape.demand:
+            needed[dimension] += count * amount
+    return {
+        shape: sum([n / needed[dimension] for dimension, n in shape.demand]) for shape in copies
+    }
+
+
+def hardest_first(items: Sequence[Item]) -> list[Item]:
+    """Those tied to particular agents, then the largest."""
+    hardness = {
+        shape: (bool(shape.selectors or shape.volumes), size) for shape, size in bulk(items).items()
+    }
+    return sorted(items, key=lambda item: hardness[item.shape], reverse=True)
+
+
+def first_fit(site: Site, items: Sequence[Item]) -> list[Item]:
+    """Place what can be placed, and return the rest."""
+    nodes, count = site.nodes, len(site.nodes)
+    classes: dict[Hashable, list[int]] = {}
+    # Room only shrinks here, so an agent that was too full for a class is never asked again.
+    cursors = {
+        shape: classes.setdefault(size_class(shape), [0]) for shape in {i.shape for i in items}
+    }
+    own_cursors: dict[Shape, int] = {}
+    stranded = []
+    for item in hardest_first(items):
+        shape = item.shape
+        cursor, room, eligibility = cursors[shape], shape.checks[0].admits, shape.checks[1].admits
+        at = cursor[0]
+        while at < count and not (room(nodes[at]) and eligibility(nodes[at])):
+            at += 1
+        cursor[0] = at
+        at = max(at, own_cursors.get(shape, 0))
+        while at < count and not site.fits(shape, nodes[at]):
+            at += 1
+        own_cursors[shape] = at
+        if at < count:
+            site.put(item, nodes[at])
+        else:
+            stranded.append(item)
+    return stranded

@@ -1,0 +1,1 @@
+"""Planning a drain: one wave or many, with blockers, tried fixes and robustness."""

@@ -1,0 +1,139 @@
+"""Finding the machines that, added, let a wave's claims find room."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from clusterctl.model.fields import EMPTY, Resources
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Addition, Fate
+from clusterctl.model.resources import total
+from clusterctl.model.verdicts import Verdict
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.packing.greedy import first_fit
+from clusterctl.placement.packing.site import Site
+from clusterctl.placement.peers import tallies_of
+from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.robustness import stress
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.planners.growth import additions, copy_machine, distinct, headroom, pool_members
+
+_MOST_KINDS = 40
+_STEPS_FOR_A_TRY = 30_000
+
+
+@contextmanager
+def extended(
+    drainer: Drainer, added: Sequence[Addition], size: Resources = EMPTY
+) -> Iterator[list[Node]]:
+    """Try something with more machines, which claims then prefer. `size` resizes them."""
+    ledger, before = drainer.ledger, drainer.nodes
+    with ledger.trial():
+        nodes = []
+        for addition in added:
+            agents, daemons = copy_machine(ledger.cluster, addition)
+            for agent in agents:
+                nodes.append(
+                    ledger.add_agent(agent._replace(resources={**agent.resources, **size}))
+                )
+            for claim in daemons:
+                ledger.place(claim)
+        drainer.nodes = nodes + before
+        try:
+            yield nodes
+        finally:
+            drainer.nodes = before
+
+
+def works(drainer: Drainer, machines: Sequence[str], waived: Mapping[str, Fate] = EMPTY) -> bool:
+    """Whether a short search finds every claim a place, holds aside."""
+    with lifted(holds(drainer, machines, waived)), drainer.effort.granted(_STEPS_FOR_A_TRY):
+        return drainer.would(machines, waived).verdict is Verdict.OK
+
+
+def kinds_for(drainer: Drainer, claims: Sequence[Claim], machines: Sequence[str]) -> list[str]:
+    """One machine of each kind that the claims can tell apart, the smallest first."""
+    ledger, keys = drainer.ledger, set()
+    for shape in {ledger.shape_of(claim) for claim in claims}:
+        selectors = [*shape.selectors, *(where for v in shape.volumes for where in v.where)]
+        keys |= {test.key for selector in selectors for test in selector.requirements}
+        keys |= {tally.key for check in ledger.checks(shape) for tally in tallies_of(check)}
+    kinds = distinct(ledger.cluster, machines, keys)
+    sizes = {m: total(agent.resources for agent in ledger.cluster.machines[m]) for m in kinds}
+    return sorted(kinds, key=lambda m: [sizes[m].get(name, 0) for name in ("gpus", "cpus", "mem")])
+
+
+def copies_needed(
+    drainer: Drainer, machines: Sequence[str], stranded: Sequence[Claim], like: str, most: int
+) -> tuple[int, int]:
+    """How many of the claims some copies of a machine would hold, and how many copies they take."""
+    ledger = drainer.ledger
+    with ledger.trial():
+        drainer.cordon(machines)
+        for claim in stranded:
+            ledger.evict(claim.id)
+        number = 1
+        while True:
+            with extended(drainer, additions(ledger.cluster, like, number)) as nodes:
+                site = Site(ledger, drainer.effort, drainer.unknown, nodes)
+                items = [site.item(claim) for claim in stranded]
+                left = first_fit(site, items)
+                used = len({item.node.agent.machine for item in items if item.node})
+            if not left or used < number or number >= most:
+                return len(items) - len(left), used
+            number = min(most, 4 * number)
+
+
+def fewest_copies(
+    drainer: Drainer,
+    machines: Sequence[str],
+    stranded: Sequence[Claim],
+    waived: Mapping[str, Fate] = EMPTY,
+) -> list[Addition]:
+    """The fewest copies of one machine with which the wave was seen to work, if any."""
+    cluster = drainer.ledger.cluster
+    estimates = []
+    for like in kinds_for(drainer, stranded, [*machines, *cluster.machines])[:_MOST_KINDS]:
+        held, number = copies_needed(drainer, machines, stranded, like, len(stranded))
+        if held == len(stranded):
+            estimates.append((number, like))
+
+    def suffice(like: str, number: int) -> bool:
+        with extended(drainer, additions(cluster, like, number)):
+            return works(drainer, machines, waived)
+
+    for estimate, like in sorted(estimates, key=lambda pair: pair[0])[:3]:
+        for number in dict.fromkeys([estimate, estimate + 1 + estimate // 8, 2 * estimate]):
+            if suffice(like, number):
+                while 1 < number <= 8 and suffice(like, number - 1):
+                    number -= 1
+                return additions(cluster, like, number)
+    return []
+
+
+def from_pools(
+    drainer: Drainer, machines: Sequence[str], stranded: Sequence[Claim], taken: Sequence[Addition]
+) -> list[Addition]:
+    """The next machines to ask the pools for: those that hold the most stranded claims."""
+    cluster, options = drainer.ledger.cluster, []
+    new = {addition.machine for addition in taken}
+    for pool in cluster.pools.values():
+        members = [machine for machine in pool_members(cluster, pool) if machine not in new]
+        if most := min(headroom(cluster, pool), len(stranded)):
+            for like in kinds_for(drainer, stranded, members)[:_MOST_KINDS]:
+                held, number = copies_needed(drainer, machines, stranded, like, most)
+                options += [(held, number, like, pool.id)] if held else []
+    if not options:
+        return []
+    _, number, like, name = min(options, key=lambda option: (-option[0], option[1]))
+    # A greedy count may be too high, and the caller comes back for more.
+    return additions(cluster, like, 1 + (number - 1) * 3 // 4, name)
+
+
+def for_robustness(drainer: Drainer, machines: Sequence[str], waves: int) -> str | None:
+    """A machine, one copy of which keeps a scheduler from stranding a claim of a lone wave."""
+    cluster = drainer.ledger.cluster
+    for like in kinds_for(drainer, drainer.evictees(machines)[0], machines)[-3:] * (waves == 1):
+        with extended(drainer, additions(cluster, like, 1)):
+            if stress(drainer, machines).robust is not False:
+                return like
+    return None

@@ -1,0 +1,95 @@
+"""Everything that stands in the way of one wave, all at once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from clusterctl.model.verdicts import Blocker, Verdict
+from clusterctl.placement.reasons import Rule
+from clusterctl.planners.drain.concessions import attempt_conceding, concedes
+from clusterctl.planners.drain.diagnosis import shortages
+from clusterctl.planners.drain.hold_blockers import hold_blocker
+from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.proofs import never_drainable
+from clusterctl.planners.drain.remedies import Remedies
+from clusterctl.planners.drain.wave import Attempt, Drainer
+
+_STEPS_TO_EXPLAIN = 150_000
+
+
+@contextmanager
+def optimistic(drainer: Drainer) -> Iterator[None]:
+    """Treat every unknown fit as yes, as a proof must."""
+    unknown, drainer.unknown = drainer.unknown, True
+    try:
+        yield
+    finally:
+        drainer.unknown = unknown
+
+
+def has_doubts(drainer: Drainer, machines: Sequence[str]) -> bool:
+    """Whether an unknown fit can have been taken for a no."""
+    if drainer.unknown:
+        return False
+    own = (claim for node in drainer.nodes_of(machines) for claim in node.claims.values())
+    if any(drainer.ledger.shape_of(claim).unmodelled for claim in own):
+        return True
+    return any(node.doubts or node.agent.unmodelled for node in drainer.nodes)
+
+
+def judge(drainer: Drainer, machines: Sequence[str]) -> Attempt:
+    """Whether the wave's claims find room, holds aside. The ledger is left as it was.
+
+    `ok` rests on fits that are known, and `fail` holds even if the unknown ones are yes.
+    """
+    with lifted(holds(drainer, machines)):
+        doubtful = has_doubts(drainer, machines)
+        share = drainer.effort.left // (2 if doubtful or concedes(drainer) else 1)
+        with drainer.ledger.trial(), drainer.effort.limited(share):
+            found = attempt_conceding(drainer, machines)
+        if found.verdict is Verdict.OK:
+            return found
+        if doubtful:
+            with optimistic(drainer), drainer.ledger.trial():
+                hopeful = attempt_conceding(drainer, machines)
+            is_proved = hopeful.verdict is Verdict.FAIL
+            found = hopeful if is_proved else found._replace(verdict=Verdict.UNDECIDED)
+        is_open = found.verdict is Verdict.UNDECIDED and concedes(drainer)
+        if is_open and never_drainable(drainer, [machines]) == [True]:
+            return found._replace(verdict=Verdict.FAIL)
+        return found
+
+
+def explain(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Blocker]:
+    """The wave's holds and, unless the verdict on `room` is `ok`, its shortages; all with fixes."""
+    held = holds(drainer, machines)
+    blockers = [hold_blocker(drainer, machines, hold) for hold in held]
+    if room is Verdict.OK:
+        return blockers
+    with drainer.effort.granted(_STEPS_TO_EXPLAIN):
+        if room is Verdict.FAIL:
+            with optimistic(drainer):
+                return _room_blockers(drainer, machines, room) + blockers
+        return _room_blockers(drainer, machines, room) + blockers
+
+
+def _room_blockers(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Blocker]:
+    found = shortages(drainer, machines, room)
+    remedies = Remedies(drainer, machines, found)
+    assumable = room is Verdict.UNDECIDED and has_doubts(drainer, machines)
+    if assumable:
+        with optimistic(drainer):
+            assumable = judge(drainer, machines).verdict is Verdict.OK
+    blockers = []
+    for shortage in found:
+        if assumable:
+            rule: str = Rule.UNMODELLED
+            fix = "Check the rule yourself, then pass --assume-movable; or supply what it lacks."
+        else:
+            rule, fix = shortage.rule, remedies.fix(shortage)
+        blockers.append(Blocker(str(rule), shortage.subject, shortage.message, fix))
+    if room is Verdict.UNDECIDED and not assumable:
+        message = "The search found neither a plan nor a proof that there is none."
+        blockers.append(
+            Blocker("effort", "search", message, "Raise --effort, or drain fewer machines.")
+        )
+    return blockers

@@ -1,0 +1,85 @@
+"""Choosing which machines make up one wave, when not all of them can."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clusterctl.model.plans import Wave
+from clusterctl.model.verdicts import Verdict
+from clusterctl.planners.drain.concessions import attempt_conceding
+from clusterctl.planners.drain.holds import holds
+from clusterctl.planners.drain.robustness import Robustness, stress
+from clusterctl.planners.drain.wave import Drainer
+
+# How many claims may be moved on the model in order to widen one wave.
+_WORK = 60_000
+
+
+class Planned(NamedTuple):
+    wave: Wave
+    robustness: Robustness
+
+
+class Chooser:
+    """Tries sets of machines on a drainer's ledger, and leaves it as it was."""
+
+    def __init__(self, drainer: Drainer, conceding: bool) -> None:
+        self._drainer = drainer
+        self._attempt = attempt_conceding if conceding else Drainer.attempt
+        self._culprits: list[str] = []
+
+    def widest(self, order: Sequence[str], guess: list[str]) -> Planned | None:
+        """The guess, or the widest wave that is found up to its size. None: no machine alone."""
+        claims = sum(len(node.claims) for node in self._drainer.nodes_of(guess))
+        tries = 4 + min(60, _WORK // (1 + claims))
+        wave, rejected = guess, dict[str, None]()
+        while wave and (best := self._try(wave)) is None:
+            rejected |= dict.fromkeys((self._culprits or wave)[-max(1, len(wave) // 4) :])
+            wave = [machine for machine in wave if machine not in rejected]
+            tries -= 1
+        # The culprits may only have been unlucky, so they get another turn after the untried ones.
+        guessed = set(guess)
+        spare = [machine for machine in order if machine not in guessed]
+        spare += rejected if len(guess) > 1 else ()
+        return self._widen(best if wave else None, spare, len(guess), max(4, tries))
+
+    def _widen(
+        self, best: Planned | None, spare: list[str], size: int, tries: int
+    ) -> Planned | None:
+        stride = size
+        while spare and (best is None or (tries > 0 and len(best.wave.machines) < size)):
+            base = best.wave.machines if best else ()
+            stride = min(stride, size - len(base)) if best else 1
+            tries -= bool(best)
+            if planned := self._try([*base, *spare[:stride]]):
+                best, spare, stride = planned, spare[stride:], stride * 2
+            elif stride > 1:
+                stride //= 2
+            else:
+                spare = spare[1:]
+        return best
+
+    def _try(self, machines: list[str]) -> Planned | None:
+        drainer, policy = self._drainer, self._drainer.policy
+        if held := holds(drainer, machines):
+            self._blame([drainer.machine_of(hold.claims[-1]) for hold in held])
+            return None
+        robustness = None
+        if drainer.is_scheduled or policy.require_robust:
+            robustness = stress(drainer, machines, want_steps=drainer.is_scheduled)
+            shaky = robustness.stranding or (policy.require_robust and not robustness.robust)
+            if shaky and len(machines) > 1:
+                names = [robustness.stranding.claim] if robustness.stranding else []
+                self._blame([drainer.machine_of(drainer.ledger.claims[n]) for n in names])
+                return None
+            # Later waves are then judged on what the scheduler would really have done.
+            if drainer.is_scheduled and robustness.steps is not None:
+                return Planned(Wave(tuple(machines), robustness.steps), robustness)
+        with drainer.ledger.trial(), drainer.effort.limited(drainer.effort.left // 6):
+            verdict, steps, stranded = self._attempt(drainer, machines)
+        if verdict is not Verdict.OK:
+            self._blame([drainer.machine_of(claim) for claim in stranded])
+            return None
+        return Planned(Wave(tuple(machines), steps), robustness or stress(drainer, machines))
+
+    def _blame(self, machines: list[str]) -> None:
+        self._culprits = list(dict.fromkeys(machines))

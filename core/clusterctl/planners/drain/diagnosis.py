@@ -1,0 +1,146 @@
+"""Which claims of a wave that failed have no place, and which rule is the cause."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Fate
+from clusterctl.model.resources import excess, show, total
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.packing.greedy import first_fit
+from clusterctl.placement.packing.site import Candidates, Item, Site, size_class
+from clusterctl.placement.reasons import Rule
+from clusterctl.placement.survey import Survey, survey
+from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.wave import Drainer
+
+_MOST_JOBS = 8
+
+
+class Shortage(NamedTuple):
+    """Claims, of one job unless there are very many, for which no place was found."""
+
+    rule: str
+    subject: str
+    claims: tuple[Claim, ...]
+    message: str
+    survey: Survey
+
+
+def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> list[Shortage]:
+    """First the claims that fit nowhere, then those that the rest leave no room for."""
+    ledger = drainer.ledger
+    claims, fates = drainer.evictees(machines)
+    with ledger.trial():
+        site, items = _emptied(drainer, machines, claims, fates)
+        plain = [item for item in items if not item.shape.is_ordered]
+        homeless = _fit_nowhere(site, plain)
+        found = _by_job(site, homeless, "nowhere to go")
+    waived = as_gone([item.claim for item in homeless])
+    with lifted(holds(drainer, machines, waived)):
+        rest = drainer.would(machines, waived)
+    if rest.verdict is Verdict.OK:
+        return found
+    with ledger.trial():
+        site, items = _emptied(drainer, machines, claims, fates | waived)
+        proved = rest.verdict if found else verdict
+        return found + _crowded_out(site, items, rest.stranded, proved, machines)
+
+
+def as_gone(claims: Sequence[Claim]) -> dict[str, Fate]:
+    """Waivers that set claims aside, in order to look at the others."""
+    return {claim.id: "gone" for claim in claims}
+
+
+def _emptied(
+    drainer: Drainer, machines: Sequence[str], claims: list[Claim], fates: dict[str, Fate]
+) -> tuple[Site, list[Item]]:
+    site = drainer.cordon(machines)
+    for claim in claims:
+        drainer.ledger.evict(claim.id)
+    return site, [site.item(claim) for claim in claims if fates[claim.id] == "move"]
+
+
+def _fit_nowhere(site: Site, items: list[Item]) -> list[Item]:
+    with site.ledger.trial():
+        stranded = first_fit(site, items)
+    for item in items:
+        item.node = None
+    with site.effort.granted(0):
+        candidates = Candidates(site, stranded).of
+    return [item for item in items if not candidates.get(item.shape, True)]
+
+
+def _crowded_out(
+    site: Site,
+    items: list[Item],
+    stranded: Sequence[Claim],
+    verdict: Verdict,
+    machines: Sequence[str],
+) -> list[Shortage]:
+    free = total(
+        {n: max(0, v) for n, v in site.ledger.free(node).items()} for node in site.open_nodes()
+    )
+    lacking = excess(total(item.shape.resources for item in items), free)
+    names = {claim.id for claim in stranded}
+    left = first_fit(site, [item for item in items if item.claim.id not in names])
+    left += [item for item in items if item.claim.id in names]
+    while len(still := first_fit(site, left)) < len(left):
+        left = still
+    if not left:
+        return [_disorder(site, stranded, verdict)]
+    lead = "no place" if verdict is Verdict.FAIL else "no place that the search found"
+    if len(items) > len(left):
+        lead += (
+            f" once {counted(len(items) - len(left), 'other claim has', 'other claims have')} moved"
+        )
+    if lacking:
+        lead += f" (in all, the other machines are {show(lacking)} short)"
+    if len({item.claim.job for item in left}) <= _MOST_JOBS:
+        return _by_job(site, left, lead)
+    seen = survey(site.ledger, left[0].shape, site.open_nodes())
+    jobs = Counter(item.claim.job for item in left)
+    message = (
+        f"{len(left):,} claims, of {listed(job for job, _ in jobs.most_common())}, have {lead}."
+        f" For one, {left[0].claim.id} is {seen}."
+    )
+    return [Shortage(seen.rule, listed(machines), tuple(i.claim for i in left), message, seen)]
+
+
+def _disorder(site: Site, stranded: Sequence[Claim], verdict: Verdict) -> Shortage:
+    """Every claim has a place when all are evicted at once, but the budgets do not allow that."""
+    names = listed(claim.id for claim in stranded) or "its claims"
+    if verdict is Verdict.FAIL:
+        message = (
+            f"There is room for {names}, but no order of evictions keeps every rule and budget."
+        )
+    else:
+        message = f"There is room for {names}, but no order of evictions was found."
+    subject = stranded[0].job if stranded else "search"
+    return Shortage("order", subject, tuple(stranded), message, Survey({}, 0, None, ()))
+
+
+def _by_job(site: Site, items: list[Item], lead: str) -> list[Shortage]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.claim.job, []).append(item)
+    nodes = site.open_nodes()
+    surveys: dict[Hashable, Survey] = {}
+    found = []
+    for job, group in sorted(groups.items()):
+        shape = group[0].shape
+        is_plain = len(shape.checks) == 2 and not shape.volumes and not shape.unmodelled
+        key = size_class(shape) if is_plain else shape
+        if key not in surveys:
+            surveys[key] = survey(site.ledger, shape, nodes)
+        seen, many = surveys[key], len(group) > 1
+        names = listed(item.claim.id for item in group)
+        size = f"{show(shape.resources)}{' each' * many}"
+        message = f"{names} ({size}) {'have' if many else 'has'} {lead}: {seen}."
+        if shape.tolerates_cordon:
+            message += " It tolerates the cordon, so it would come back to the drained machine."
+        rule = seen.rule if nodes else Rule.RESOURCES
+        found.append(Shortage(rule, job, tuple(item.claim for item in group), message, seen))
+    return found

@@ -1,0 +1,81 @@
+"""What keeps a claim from being evicted at all, however much room there is elsewhere."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from clusterctl.model.fields import EMPTY
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Fate
+from clusterctl.placement.budgets import Gauge
+from clusterctl.planners.drain.wave import Drainer
+
+HoldRule = Literal["budget", "two-budgets", "would-be-lost", "local-data"]
+
+
+class Hold(NamedTuple):
+    rule: HoldRule
+    subject: str
+    """The budget, or else the job."""
+    claims: tuple[Claim, ...]
+    gauge: Gauge | None = None
+    needed: int = 0
+    """How many evictions the budget would have to allow."""
+
+
+def holds(
+    drainer: Drainer, machines: Sequence[str], waived: Mapping[str, Fate] = EMPTY
+) -> list[Hold]:
+    claims, fates = drainer.evictees(machines)
+    fates |= waived
+    found: dict[tuple[HoldRule, str], list[Claim]] = {}
+    for claim in claims:
+        for rule in own_holds(drainer, claim):
+            found.setdefault((rule, claim.job), []).append(claim)
+    own = [Hold(rule, job, tuple(held)) for (rule, job), held in found.items()]
+    with drainer.stepper.after_reviving(claims, fates):
+        return sorted([*_budget_holds(drainer, claims, fates), *own], key=lambda hold: hold[:2])
+
+
+def own_holds(drainer: Drainer, claim: Claim) -> list[HoldRule]:
+    """The holds that do not depend on what else is evicted."""
+    job, policy = drainer.ledger.jobs[claim.job], drainer.policy
+    rules: list[HoldRule] = []
+    if job.on_drain == "lose" and not policy.force:
+        rules.append("would-be-lost")
+    if job.local_data and not policy.delete_local_data:
+        rules.append("local-data")
+    if drainer.budgets.is_ambiguous(claim):
+        rules.append("two-budgets")
+    return rules
+
+
+def _budget_holds(
+    drainer: Drainer, claims: list[Claim], fates: Mapping[str, Fate]
+) -> Iterator[Hold]:
+    charged: dict[Gauge, list[Claim]] = {}
+    for_good: Counter[Gauge] = Counter()
+    for claim in claims:
+        if drainer.budgets.of_job(claim.job):
+            for gauge in drainer.budgets.charged(claim):
+                charged.setdefault(gauge, []).append(claim)
+                for_good[gauge] += fates[claim.id] != "move"
+    for gauge, held in charged.items():
+        # Claims that move give their share back, so one at a time will do for any number.
+        if (needed := max(1, for_good[gauge])) > gauge.allowed:
+            yield Hold("budget", gauge.budget.id, tuple(held), gauge, needed)
+
+
+@contextmanager
+def lifted(found: Iterable[Hold]) -> Iterator[None]:
+    """Loosen each budget just enough, so that the other blockers can be found."""
+    saved = [(h.gauge, h.gauge.budget, h.gauge.required, h.needed) for h in found if h.gauge]
+    for gauge, budget, required, needed in saved:
+        gauge.budget = budget._replace(stuck=None)
+        gauge.required = min(required, gauge.healthy - needed)
+    try:
+        yield
+    finally:
+        for gauge, budget, required, _ in saved:
+            gauge.budget, gauge.required = budget, required

@@ -1,0 +1,198 @@
+"""Fixes for claims that have no place. Each is tried on the model before it is offered."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from clusterctl.model.constraints import Spread
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Addition, Fate
+from clusterctl.model.resources import excess, show, total
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.checks import Ports
+from clusterctl.placement.peers import Affinity, AntiAffinity, EvenSpread, MaxPer
+from clusterctl.placement.reasons import Rule
+from clusterctl.placement.shapes import Shape
+from clusterctl.planners.drain import adding
+from clusterctl.planners.drain.concessions import attempt_conceding
+from clusterctl.planners.drain.diagnosis import Shortage, as_gone
+from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.planners.growth import additions
+
+_STEPS_FOR_A_TRY = 30_000
+_MOST_FIXES = 3
+# How many claims may be moved on the model in order to try fixes for single blockers.
+_WORK = 4_000
+_SOFTER: Mapping[str, tuple[type, str]] = {
+    Rule.ANTI_AFFINITY: (AntiAffinity, "make its anti-affinity a soft rule"),
+    Rule.MAX_PER: (MaxPer, "raise its max_per, or make it a soft rule"),
+    Rule.AFFINITY: (Affinity, "make its affinity a soft rule"),
+    Rule.SPREAD: (EvenSpread, "make its spread a soft rule"),
+    Rule.HOST_PORT: (Ports, "give it another host port"),
+}
+_FLAGS = {
+    "make_room": "pass --make-room, to move other claims out of the way",
+    "allow_waiting": "pass --allow-waiting, to let it stay down until its machine is back",
+}
+
+
+class Remedies:
+    """Fixes for the shortages of one wave. Each is tried with the other shortages set aside."""
+
+    def __init__(
+        self, drainer: Drainer, machines: Sequence[str], found: Sequence[Shortage]
+    ) -> None:
+        self._drainer, self._machines = drainer, machines
+        self._stranded = [claim for shortage in found for claim in shortage.claims]
+        self._size = 10 + sum(len(node.claims) for node in drainer.nodes_of(machines))
+        self._work = _WORK
+
+    def fix(self, shortage: Shortage) -> str:
+        own = {claim.id for claim in shortage.claims}
+        others = as_gone([claim for claim in self._stranded if claim.id not in own])
+        fixes = []
+        if self._for_all:
+            fixes.append(self._adding(self._for_all, shortage, others))
+        self._work -= self._size
+        if self._work + self._size > 0 or not fixes:
+            for fix in self._tried(shortage, others, thorough=self._work > 0):
+                fixes.append(fix)
+                if len(fixes) == _MOST_FIXES:
+                    break
+        if not fixes:
+            return (
+                "No single change that was tried works: it takes several, or a change to the job."
+            )
+        text = "; or ".join(fixes)
+        return f"{text[0].upper()}{text[1:]}."
+
+    @cached_property
+    def _for_all(self) -> list[Addition]:
+        if not self._stranded:
+            return []
+        return adding.fewest_copies(self._drainer, self._machines, self._stranded)
+
+    @cached_property
+    def _leaving_out(self) -> str | None:
+        culprits = dict.fromkeys(map(self._drainer.machine_of, self._stranded))
+        rest = [machine for machine in self._machines if machine not in culprits]
+        works = rest and culprits and adding.works(self._drainer, rest)
+        return f"leave out {listed(culprits)}" if works else None
+
+    def _tried(self, shortage: Shortage, others: dict[str, Fate], thorough: bool) -> Iterator[str]:
+        drainer, machines = self._drainer, self._machines
+        if thorough and shortage.claims:
+            if not self._for_all:
+                if added := adding.fewest_copies(drainer, machines, shortage.claims, others):
+                    yield self._adding(added, shortage, others)
+                else:
+                    yield from self._larger_machine(shortage.claims, others)
+            yield from self._softer_rules(shortage, others)
+            yield from self._freeing(shortage, others)
+        if self._leaving_out:
+            yield self._leaving_out
+        if thorough:
+            yield from self._flags
+
+    def _adding(self, added: list[Addition], shortage: Shortage, others: dict[str, Fate]) -> str:
+        like, number = added[0].like, len(added)
+        text = f"add {counted(number, 'machine')} like {like} (--add {number} --like {like})"
+        if number == 1 and not others and shortage.rule == Rule.RESOURCES:
+            size = self._least_size(like, shortage.claims, others)
+            text += f", with at least {show(size)} counting its daemons" if size else ""
+        return text
+
+    def _least_size(
+        self, like: str, claims: Sequence[Claim], others: dict[str, Fate]
+    ) -> dict[str, int]:
+        """The size of a machine that holds just its daemons and the claims, if that works."""
+        drainer, ledger = self._drainer, self._drainer.ledger
+        agents = ledger.cluster.machines[like]
+        residents = ledger.cluster.claims_on[agents[0].id]
+        daemons = [claim for claim in residents if drainer.fate(claim) is None]
+        size = total(ledger.shape_of(claim).resources for claim in (*daemons, *claims))
+        with adding.extended(drainer, additions(ledger.cluster, like, 1), size):
+            return (
+                size if len(agents) == 1 and adding.works(drainer, self._machines, others) else {}
+            )
+
+    def _larger_machine(self, claims: Sequence[Claim], others: dict[str, Fate]) -> Iterator[str]:
+        like = self._drainer.machine_of(claims[0])
+        size = self._least_size(like, claims, others)
+        if more := excess(size, self._drainer.ledger.cluster.machines[like][0].resources):
+            yield f"add a machine like {like}, but with at least {show({n: size[n] for n in more})}"
+
+    def _works_as(
+        self, job: str, change: Callable[[Shape], Shape], others: dict[str, Fate]
+    ) -> bool:
+        drainer = self._drainer
+        with (
+            lifted(holds(drainer, self._machines, others)),
+            drainer.effort.granted(_STEPS_FOR_A_TRY),
+        ):
+            found = drainer.would(
+                self._machines, others, lambda s: change(s) if s.job.id == job else s
+            )
+        return found.verdict is Verdict.OK
+
+    def _softer_rules(self, shortage: Shortage, others: dict[str, Fate]) -> Iterator[str]:
+        job = self._drainer.ledger.jobs[shortage.claims[0].job]
+        if shortage.rule == Rule.SPREAD:
+            changes: dict[str, Callable[[Spread], Spread]] = {
+                "set honor_taints (nodeTaintsPolicy: Honor) on its spread": lambda rule: (
+                    rule._replace(honor_taints=True)
+                ),
+                "raise its max_skew by 1": lambda rule: rule._replace(max_skew=rule.max_skew + 1),
+            }
+            for text, change in changes.items():
+                if self._works_as(job.id, self._spreading(tuple(map(change, job.spread))), others):
+                    yield text
+        if shortage.rule in _SOFTER:
+            kind, text = _SOFTER[shortage.rule]
+
+            def without(shape: Shape) -> Shape:
+                return shape.checked_by([c for c in shape.checks if not isinstance(c, kind)])
+
+            if self._works_as(job.id, without, others):
+                yield text
+
+    def _spreading(self, rules: tuple[Spread, ...]) -> Callable[[Shape], Shape]:
+        def change(shape: Shape) -> Shape:
+            other = shape.checked_by([])
+            other.job = shape.job._replace(spread=rules)
+            self._drainer.ledger.checks(other)
+            return other
+
+        return change
+
+    def _freeing(self, shortage: Shortage, others: dict[str, Fate]) -> Iterator[str]:
+        drainer, seen = self._drainer, shortage.survey
+        if seen.nearest is None or shortage.rule != Rule.RESOURCES:
+            return
+        short = seen.objections[0].short
+        if excess(short, drainer.ledger.cluster.used.get(seen.nearest, {})):
+            return
+        with drainer.ledger.trial():
+            drainer.ledger.hold(seen.nearest, short, sign=-1)
+            works = adding.works(drainer, self._machines, others)
+        if works:
+            yield f"free {show(short)} on {seen.nearest}"
+
+    @cached_property
+    def _flags(self) -> list[str]:
+        drainer, policy, fixes = self._drainer, self._drainer.policy, []
+        for flag, text in _FLAGS.items():
+            if getattr(policy, flag) or (policy.retire and flag == "allow_waiting"):
+                continue
+            drainer.policy = policy._replace(
+                make_room=policy.make_room or flag == "make_room",
+                allow_waiting=policy.allow_waiting or flag == "allow_waiting",
+            )
+            try:
+                with drainer.ledger.trial(), drainer.effort.granted(_STEPS_FOR_A_TRY):
+                    verdict = attempt_conceding(drainer, self._machines).verdict
+            finally:
+                drainer.policy = policy
+            fixes += [text] if verdict is Verdict.OK else []
+        return fixes

@@ -1,0 +1,129 @@
+"""Choosing the waves of a rolling drain: fewest waves, then fewest moves."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from clusterctl.model.verdicts import Progress
+from clusterctl.planners.drain.choosing import Chooser, Planned
+from clusterctl.planners.drain.concessions import concedes
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.planners.drain.wave_bounds import Slack
+
+# How many claims may be moved on the model in the hope of fewer waves, and of fewer moves.
+_WORK_FOR_WAVES = 150_000
+_WORK_FOR_MOVES = 4_000
+_MOST_ORDERS = 24
+
+
+class Roll(NamedTuple):
+    waves: list[Planned]
+    left: list[str]
+    """The machines for which no wave was found."""
+
+    @property
+    def cost(self) -> tuple[int, int, int]:
+        moves = sum(len(step) for planned in self.waves for step in planned.wave.steps)
+        return len(self.left), len(self.waves), moves
+
+
+def grouped(drainer: Drainer, machines: Sequence[str]) -> list[list[str]]:
+    """The machines by the label that a wave must stay inside; one group if there is none."""
+    agents, key = drainer.ledger.cluster.machines, drainer.policy.by
+    groups: dict[str | None, list[str]] = {}
+    for machine in machines:
+        groups.setdefault(key and agents[machine][0].all_labels.get(key), []).append(machine)
+    return list(groups.values())
+
+
+class Roller:
+    """Plans waves on a drainer's ledger, and leaves it as it was."""
+
+    def __init__(
+        self, drainer: Drainer, machines: Sequence[str], most_down: int, progress: Progress
+    ) -> None:
+        self._drainer, self._machines, self._progress = drainer, list(machines), progress
+        self._most_down = most_down
+        self._slack = Slack(drainer, machines, most_down)
+        self._load = {m: len(drainer.evictees([m])[0]) for m in machines}
+
+    def lower_bound(self, machines: Sequence[str]) -> int:
+        groups = grouped(self._drainer, machines)
+        if self._drainer.policy.allow_waiting:
+            return sum(-(-len(group) // self._most_down) for group in groups)
+        return sum(map(self._slack.fewest_waves, groups))
+
+    def best(self) -> Roll:
+        claims = sum(self._load.values())
+        ideal = (
+            0,
+            sum(map(self._slack.fewest_waves, grouped(self._drainer, self._machines))),
+            claims,
+        )
+        rolls: list[Roll] = []
+        for order in self._orders(rolls):
+            rolls.append(self._roll(order))
+            best = min(rolls, key=lambda roll: roll.cost)
+            allowance = _WORK_FOR_MOVES if best.cost[:2] <= ideal[:2] else _WORK_FOR_WAVES
+            work = (len(rolls) + 1) * (claims + len(self._machines))
+            if best.cost <= ideal or work > allowance or len(rolls) >= _MOST_ORDERS:
+                break
+        return best
+
+    def _orders(self, rolls: list[Roll]) -> Iterator[list[str]]:
+        """Light machines first, since the first wave's claims move twice; then other ways."""
+        light = sorted(self._machines, key=lambda machine: (self._load[machine], machine))
+        large = sorted(light, key=self._slack.sizes.__getitem__, reverse=True)
+        waves = self._slack.fewest_waves(light)
+        dealt = [machine for start in range(waves) for machine in large[start::waves]]
+        yield from sorted((light, dealt, large), key=self._waves_by_size)
+        shuffler = random.Random(0)
+        while True:
+            stuck = rolls[-1].left if len(rolls) % 2 else []
+            yield list(dict.fromkeys([*stuck, *shuffler.sample(light, len(light))]))
+
+    def _waves_by_size(self, order: list[str]) -> int:
+        """How many waves this order would need if only the total room mattered."""
+        if self._slack.fewest_waves(order) > 50:
+            return 0
+        waves = 0
+        while order and (wave := set(self._slack.fill(order, self._slack.fewest_waves(order)))):
+            order, waves = [machine for machine in order if machine not in wave], waves + 1
+        return waves + len(order)
+
+    def _roll(self, order: list[str]) -> Roll:
+        drainer, ledger = self._drainer, self._drainer.ledger
+        groups, waves = grouped(self._drainer, order), list[Planned]()
+        preferred = drainer.nodes
+        chosen = set(drainer.nodes_of(order))
+        # Claims go where they need not move again, and failing that to the machines that go last.
+        safe = [node for node in preferred if node not in chosen]
+        later = drainer.nodes_of(machine for group in groups for machine in group)[::-1]
+        with ledger.trial():
+            while groups:
+                self._progress("planning waves", len(order) - sum(map(len, groups)), len(order))
+                drainer.nodes = safe + later
+                found = self._next_wave(groups)
+                if found is None:
+                    break
+                waves.append(found)
+                drainer.service(found.wave)
+                done = set(found.wave.machines)
+                groups = [rest for g in groups if (rest := [m for m in g if m not in done])]
+                safe[:0] = drainer.nodes_of(found.wave.machines)
+                later = [node for node in later if node.agent.machine not in done]
+        drainer.nodes = preferred
+        return Roll(waves, [machine for group in groups for machine in group])
+
+    def _next_wave(self, groups: list[list[str]]) -> Planned | None:
+        """Concessions are made only when no machine at all can go down without."""
+        drainer = self._drainer
+        for conceding in (False, True) if concedes(drainer) else (False,):
+            for group in groups:
+                if conceding and drainer.policy.allow_waiting:
+                    guess = group[: self._most_down]
+                else:
+                    guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
+                if found := Chooser(drainer, conceding).widest(group, guess):
+                    return found
+        return None

@@ -1,0 +1,95 @@
+"""How many machines can be down at once, and so the fewest waves that there can be."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from clusterctl.model.jobs import Claim
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.packing.bounds import volume
+from clusterctl.placement.peers import AntiAffinity, MaxPer
+from clusterctl.placement.shapes import Shape
+from clusterctl.planners.drain.concessions import expendable_bystanders
+from clusterctl.planners.drain.wave import Drainer
+
+
+class Slack:
+    """The cluster's spare room, and how much of it each machine takes away by going down.
+
+    Claims only move around, so neither changes from wave to wave.
+    """
+
+    def __init__(self, drainer: Drainer, machines: Sequence[str], most_down: int) -> None:
+        ledger, policy = drainer.ledger, drainer.policy
+        claims, fates = drainer.evictees(machines)
+        needy = [
+            claim
+            for claim in claims
+            if fates[claim.id] == "move"
+            and not policy.is_expendable(ledger.jobs[claim.job].priority)
+        ]
+        copies = Counter(map(ledger.shape_of, needy))
+        needed = volume(copies)
+        self._dimensions = sorted(needed)
+        freed: dict[str, list[Claim]] = {}
+        for claim in (*claims, *expendable_bystanders(drainer, machines)):
+            freed.setdefault(claim.agent, []).append(claim)
+        chosen = set(machines)
+        tolerant = policy.make_room or any(shape.tolerates_cordon for shape in copies)
+        room: dict[str, list[int]] = {}
+        for node in ledger.nodes.values():
+            machine = node.agent.machine
+            usable = node.state == "up" or (node.state == "cordoned" and tolerant)
+            if machine in chosen or usable:
+                own = self._room(drainer, node, freed.get(node.id, []))
+                room[machine] = _add([own, room[machine]]) if machine in room else own
+        self.sizes = {machine: room[machine] for machine in machines}
+        total = _add(room.values())
+        self.spare = [have - needed[d] for have, d in zip(total, self._dimensions, strict=True)]
+        self.most_down = min([most_down, *_rival_limits(drainer, copies, len(room))])
+
+    def _room(self, drainer: Drainer, node: Node, freed: list[Claim]) -> list[int]:
+        """An over-committed agent can at least go on holding what it has."""
+        held = volume(Counter(map(drainer.ledger.shape_of, freed)))
+        return [held[d] + max(0, node.free[d]) for d in self._dimensions]
+
+    def fewest_waves(self, machines: Sequence[str]) -> int:
+        most, waves = self.most_down, 1
+        for index, spare in enumerate(self.spare):
+            sizes = sorted([self.sizes[machine][index] for machine in machines])
+            most = min(most, sum([down <= spare for down in accumulate(sizes)]))
+            waves = max(waves, -(-sum(sizes) // spare) if spare > 0 else 1)
+        return min(len(machines), max(waves, -(-len(machines) // max(1, most))))
+
+    def fill(self, order: Sequence[str], waves: int) -> list[str]:
+        """The first machines that make up one wave's share and fit in the spare room together."""
+        share = [-(-size // waves) for size in _add([self.sizes[machine] for machine in order])]
+        wave: list[str] = []
+        down = [0] * len(self.spare)
+        for machine in order:
+            more = _add([down, self.sizes[machine]])
+            if all(size <= spare for size, spare in zip(more, self.spare, strict=True)):
+                wave.append(machine)
+                down = more
+                has_share = all(size >= due for size, due in zip(down, share, strict=True))
+                if len(wave) >= self.most_down or (has_share and len(wave) * waves >= len(order)):
+                    break
+        return wave
+
+
+def _add(vectors: Iterable[list[int]]) -> list[int]:
+    return [sum(column) for column in zip(*vectors, strict=True)]
+
+
+def _rival_limits(drainer: Drainer, copies: Counter[Shape], machines: int) -> Iterable[int]:
+    """A job with at most so many instances on a machine needs enough machines to stay up."""
+    ledger = drainer.ledger
+    for shape in copies:
+        job = shape.job.id
+        for check in ledger.checks(shape)[2:]:
+            if not isinstance(check, MaxPer | AntiAffinity) or job not in check.tally.jobs:
+                continue
+            if ledger.tallies.is_local(check.tally.key) and None not in check.tally.counts:
+                # Where the rule is broken already, a machine can go on holding that many.
+                most = max(1, getattr(check, "most", 1), *check.tally.counts.values())
+                yield machines - -(-copies[shape] // most)
