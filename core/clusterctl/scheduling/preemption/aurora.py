@@ -19,6 +19,10 @@ class Aurora(Policy):
     """Largest victims first, never trimmed, on the first agent where that works."""
 
     repeatable = False
+    takes = (
+        "lower priorities of its own role and tier; a job that is not preemptible also takes"
+        " any preemptible claim"
+    )
 
     def may_evict(self, job: Job, claim: Claim) -> bool:
         owner = self.ledger.jobs[claim.job]
@@ -48,6 +52,6 @@ class Aurora(Policy):
     def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
         return ()
 
-    def contenders(self, costs: Sequence[Cost]) -> int:
+    def contenders(self, request: Request, costs: Sequence[Cost]) -> int:
         # It walks the agents in hash order, so any of them can come first.
         return len(costs)

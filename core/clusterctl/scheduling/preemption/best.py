@@ -8,8 +8,9 @@ from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.verdicts import Effort
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
+from clusterctl.placement.peers import Affinity
 from clusterctl.placement.reasons import Rule
-from clusterctl.scheduling.preemption.cover import Cover, Item, fewest
+from clusterctl.scheduling.preemption.cover import Cover, Item, how_many
 from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
 
 _SHARE_OF_EFFORT = 20
@@ -24,61 +25,80 @@ class Best(Policy):
     def __init__(self, ledger: Ledger, break_budgets: bool = False) -> None:
         super().__init__(ledger)
         self.break_budgets = break_budgets
+        self._dependants: dict[str, None] = {}
 
     def may_evict(self, job: Job, claim: Claim) -> bool:
         return self.outranks(job, claim)
+
+    def booked(self, claim: Claim) -> None:
+        if self.ledger.jobs[claim.job].affinity:
+            self._dependants[claim.id] = None
+
+    def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
+        """They may not include the last neighbour that an earlier slot must run beside."""
+        claims = self.ledger.claims
+        return not any(self._strands(claims[n], victims) for n in self._dependants if n in claims)
+
+    def _strands(self, dependant: Claim, victims: Sequence[Claim]) -> bool:
+        ledger = self.ledger
+        rule = next(c for c in ledger.checks(ledger.shape(dependant.job)) if type(c) is Affinity)
+        if not any(claim.job in rule.tallies[0].jobs for claim in victims):
+            return False
+        with ledger.trial():
+            for claim in (dependant, *victims):
+                ledger.evict(claim.id)
+            return not rule.admits(ledger.nodes[dependant.agent])
 
     def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
         if not victims:
             # The fullest agent, which leaves the large holes for others.
             return (sum([free / size for free, size in zip(node.free, node.capacity) if size]),)  # noqa: B905
-        age = sum(claim.age(self.now) for claim in victims)
-        return self.overdraft(victims), max(map(self.priority, victims)), len(victims), age
-
-    def overdraft(self, victims: Sequence[Claim]) -> int:
-        """By how many evictions they would overdraw budgets, all told."""
-        charges = Counter(gauge for claim in victims for gauge in self.budgets.charged(claim))
-        return sum(max(0, charge - gauge.allowed) for gauge, charge in charges.items())
+        return self.harm(victims)
 
     def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
-        """What the slot would cost if only resources counted, and each of them alone."""
-        jobs, names = self.ledger.jobs, self.ledger.resource_names
-        short = {names[d]: n - node.free[d] for d, n in request.shape.demand if n > node.free[d]}
         pool: list[Claim] = []
         for top, peers in groupby(sorted(candidates, key=self.priority), self.priority):
             pool += peers
-            sizes = [claim.size(jobs[claim.job]) for claim in pool]
-            counts = [fewest([size.get(name, 0) for size in sizes], n) for name, n in short.items()]
-            if None not in counts:
-                count = max([1, *filter(None, counts)])
-                return 0, top, count, sum(sorted([claim.age(self.now) for claim in pool])[:count])
+            if least := self.at_least(request, node, pool):
+                return 0, top, *least
         return None
 
+    def at_least(self, request: Request, node: Node, pool: list[Claim]) -> tuple[int, int] | None:
+        """The victims and age that it would take if only resources counted, each one alone."""
+        jobs, names, count = self.ledger.jobs, self.ledger.resource_names, 1
+        sizes = [claim.size(jobs[claim.job]) for claim in pool]
+        for dimension, amount in request.shape.demand:
+            if (short := amount - node.free[dimension]) > 0:
+                name = names[dimension]
+                needed = how_many([size.get(name, 0) for size in sizes], short)
+                if needed is None:
+                    return None
+                count = max(count, needed)
+        return count, sum(sorted([claim.age(self.now) for claim in pool])[:count])
+
     def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        levels = sorted({self.priority(claim) for claim in candidates})
+        pools = [[claim for claim in candidates if self.priority(claim) <= top] for top in levels]
+        return self.fewest(request, node, pools or [[]])
+
+    def fewest(self, request: Request, node: Node, pools: list[list[Claim]]) -> list[Claim] | None:
+        """The fewest and youngest victims from the first of these growing pools that has enough."""
         if self.admits(request, node):
             return []
-        steps = max(request.effort.left // _SHARE_OF_EFFORT, _FREE_STEPS * len(candidates))
+        everyone = pools[-1]
+        steps = max(request.effort.left // _SHARE_OF_EFFORT, _FREE_STEPS * len(everyone))
         effort = Effort(steps)
-        victims = self._cheapest(request, node, candidates, effort)
+        covers = (
+            self._cover(request, node, pool, overdraft, effort)
+            for overdraft in range(self._most_overdraft(everyone) + 1)
+            for pool in pools
+        )
+        victims = next(filter(None, (cover.cheapest() for cover in covers if cover)), None)
         request.effort.spend(steps - effort.left)
         if effort.left < 0:
             request.cut_short = True
-            victims = self._trimmed(
-                request, node, victims or self._greedy(request, node, candidates)
-            )
+            return self._trimmed(request, node, victims or self._greedy(request, node, everyone))
         return victims
-
-    def _cheapest(
-        self, request: Request, node: Node, candidates: list[Claim], effort: Effort
-    ) -> list[Claim] | None:
-        levels = sorted({self.priority(claim) for claim in candidates})
-        for overdraft in range(self._most_overdraft(candidates) + 1):
-            for top in levels:
-                pool = [claim for claim in candidates if self.priority(claim) <= top]
-                cover = self._cover(request, node, pool, overdraft, effort)
-                if cover and (victims := cover.cheapest()):
-                    return victims
-        return None
 
     def choices(
         self, request: Request, node: Node, candidates: list[Claim]
@@ -94,10 +114,6 @@ class Best(Policy):
 
     def _most_overdraft(self, candidates: list[Claim]) -> int:
         return self.overdraft(candidates) if self.break_budgets else 0
-
-    def permits(self, request: Request, victims: list[Claim]) -> bool:
-        """Any rule besides budgets on who may go together. Parts of a permitted set pass too."""
-        return True
 
     def _cover(
         self, request: Request, node: Node, pool: list[Claim], overdraft: int, effort: Effort

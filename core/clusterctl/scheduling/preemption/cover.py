@@ -24,7 +24,7 @@ class Item(NamedTuple):
     """Items of one kind differ only in age, and come youngest first."""
 
 
-def fewest(amounts: list[int], shortage: int) -> int | None:
+def how_many(amounts: list[int], shortage: int) -> int | None:
     """How many of the largest amounts make up a shortage; None if all of them do not."""
     sums = list(accumulate(sorted(amounts, reverse=True), initial=0))
     return bisect_left(sums, shortage) if sums[-1] >= shortage else None

@@ -1,7 +1,8 @@
 """The slot finder: the cheapest slot over all agents, under any policy."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
+from itertools import count
 from typing import NamedTuple
 
 from clusterctl.model.jobs import Claim
@@ -66,12 +67,21 @@ class SlotFinder:
             return slot._replace(victims=()) if policy.admits(request, node) else None
         return slot._replace(victims=tuple(claim.id for claim in victims))
 
-    def take(self, slot: Slot, name: str) -> list[Claim]:
-        """Evict the victims and book the instance as `name`: starting, so no budget counts it."""
+    def take(self, slot: Slot, name: str | None = None) -> list[Claim]:
+        """Evict the victims and book the instance, as starting, so that no budget counts it."""
         victims = [self.ledger.evict(victim) for victim in slot.victims]
-        self.ledger.place(Claim(name, slot.job, slot.agent, self.policy.now, phase="starting"))
+        name = name or self.unused_name(slot.job)
+        claim = Claim(name, slot.job, slot.agent, self.policy.now, phase="starting")
+        self.ledger.place(claim)
         self.spared.add(name)
+        self.policy.booked(claim)
         return victims
+
+    def unused_name(self, job: str) -> str:
+        """An id for a new claim, which no victim has had either."""
+        now, before = self.ledger.claims, self.ledger.cluster.claims
+        names = (f"{job}.{number}" for number in count(len(self.ledger.claims_of[job])))
+        return next(name for name in names if name not in now and name not in before)
 
     def request(self, job: str) -> Request:
         return Request(self.ledger.shape(job), self.effort or Effort(), self.unknown)
@@ -120,6 +130,13 @@ class _Queue:
                     heappush(heap, (priced.cost, index, node))
         return None
 
+    def every(self) -> list[Priced]:
+        for _, _, node in self._heap:
+            if node not in self._prices:
+                self._prices[node] = self._price(node)
+        found = filter(None, self._prices.values())
+        return sorted(found, key=lambda priced: (priced.cost, priced.node.index))
+
     def refresh(self, cheaper: Iterable[Node]) -> None:
         """The ledger has changed: any slot may be dearer, and those of these agents cheaper."""
         self._prices.clear()
@@ -146,16 +163,30 @@ class Search:
         self._any: _Queue | None = None
 
     def cheapest(self) -> Priced | None:
+        return self._queue().cheapest()
+
+    def every(self) -> list[Priced]:
+        """The slots that the cheapest was chosen from, one an agent, cheapest first."""
+        return self._queue().every()
+
+    def contenders(self) -> list[Priced]:
+        """The slots that the scheduler might choose. Scores for free room are only guessed at."""
+        every = self.every()
+        if not every or not every[0].victims:
+            return every
+        return every[: self._policy.contenders(self.request, [found.cost for found in every])]
+
+    def _queue(self) -> _Queue:
         if self._policy.free_first:
             if self._vacant is None:
                 self._vacant = _Queue(self._nodes.values(), self._vacancy_cost, self._vacancy)
-            if (vacancy := self._vacant.cheapest()) or self._policy.barred(self.request.job):
-                return vacancy
+            if self._vacant.cheapest() or self._policy.barred(self.request.job):
+                return self._vacant
         if self._any is None:
             self._any = _Queue(self._nodes.values(), self._bound, self._price)
-        return self._any.cheapest()
+        return self._any
 
-    def take(self, found: Priced, name: str) -> Slot:
+    def take(self, found: Priced, name: str | None = None) -> Slot:
         """Carry a slot out on the ledger, so that the next instance can be searched for."""
         slot = found.slot(self.request.job.id)
         self._finder.take(slot, name)
@@ -165,11 +196,6 @@ class Search:
         for queue in filter(None, (self._vacant, self._any)):
             queue.refresh(self._nodes[agent] for agent in changed if agent in self._nodes)
         return slot
-
-    def every(self) -> Iterator[Priced]:
-        """The slot of each agent that has one, in the order of the agents."""
-        hopeful = (node for node in self._nodes.values() if self._bound(node) is not None)
-        return filter(None, map(self._price, hopeful))
 
     def _reaches_far(self, victims: list[Claim]) -> bool:
         """Whether the slot just taken can have opened agents other than its own."""

@@ -18,6 +18,14 @@ class HTCondor(Policy):
     """
 
     free_first: ClassVar[bool] = False
+    takes = (
+        "one claim, as large as itself, that the machine ranks lower, or ranks equally and whose"
+        " user has a worse priority (add `condor_userprio -long` with -f)"
+    )
+    caveat = (
+        "HTCondor preempts by user priority only if PREEMPTION_REQUIREMENTS allows it, which by"
+        " default it does not; and a victim first gets its retirement time"
+    )
 
     def may_evict(self, job: Job, claim: Claim) -> bool:
         owner = self.ledger.jobs[claim.job]

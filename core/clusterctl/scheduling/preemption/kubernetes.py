@@ -91,11 +91,12 @@ class Kubernetes(Policy):
         jobs = dict.fromkeys(job for gauge in gauges for job in gauge.budget.jobs)
         return [claim.agent for job in jobs for claim in self.ledger.claims_of[job].values()]
 
-    def contenders(self, costs: Sequence[Cost]) -> int:
+    def contenders(self, request: Request, costs: Sequence[Cost]) -> int:
         """It compares only a sample, so a slot can win if enough others are no better."""
         if costs[0] == _UNDER_WAY:
             return 1
-        sample = max(_SMALLEST_SAMPLE, len(self.ledger.nodes) // 10)
+        tried = sum(self.ledger.eligible(request.shape, n) for n in self.ledger.nodes.values())
+        sample = max(_SMALLEST_SAMPLE, tried // 10)
         worst = costs[max(0, len(costs) - sample)]
         # The sample grows until it holds a slot that breaks no budget.
         return sum(cost <= worst and (costs[0][0] > 0 or cost[0] == 0) for cost in costs)

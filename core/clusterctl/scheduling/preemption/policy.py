@@ -1,9 +1,11 @@
 """What a preemption policy decides: who may go, who goes on one agent, and which agent wins."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import ClassVar
+from math import inf
+from typing import ClassVar, NamedTuple
 
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.verdicts import Effort
@@ -14,6 +16,22 @@ from clusterctl.placement.shapes import Shape
 
 Cost = tuple[float, ...]
 """Compared in order; lower is better."""
+
+
+class Harm(NamedTuple):
+    """What evicting some claims costs, the weightiest part first."""
+
+    overdraft: int = 0
+    """By how many evictions budgets are overdrawn, all told."""
+    top: float = -inf
+    """The highest priority among the victims."""
+    victims: int = 0
+    lost: int = 0
+    """Their running time, added up."""
+
+    def plus(self, other: "Harm") -> "Harm":
+        overdraft, victims = self.overdraft + other.overdraft, self.victims + other.victims
+        return Harm(overdraft, max(self.top, other.top), victims, self.lost + other.lost)
 
 
 class Request:
@@ -40,6 +58,10 @@ class Policy(ABC):
     """Victims need not be on the slot's agent."""
     repeatable: ClassVar[bool] = True
     """The scheduler would make the same choices again, so that its dead end is the answer."""
+    takes: ClassVar[str] = "preemptible claims of a lower priority"
+    """Whom a job may evict, for people."""
+    caveat: ClassVar[str | None] = None
+    """What people should know whenever the policy names victims."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -59,6 +81,10 @@ class Policy(ABC):
     @abstractmethod
     def may_evict(self, job: Job, claim: Claim) -> bool:
         """Whether the claim can be a victim of the job. Plans are made and checked by this."""
+
+    def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
+        """Whether these may go together, budgets aside. If so, any part of them may."""
+        return True
 
     # One agent
 
@@ -91,9 +117,12 @@ class Policy(ABC):
         """The agents whose slots may have become cheaper now that these claims are gone."""
         return [claim.agent for claim in victims]
 
-    def contenders(self, costs: Sequence[Cost]) -> int:
+    def contenders(self, request: Request, costs: Sequence[Cost]) -> int:
         """How many of the cheapest slots the scheduler might choose, given all costs in order."""
         return 1
+
+    def booked(self, claim: Claim) -> None:  # noqa: B027
+        """Told of each instance that the finder starts. A trial may take it away again."""
 
     # Pieces for `choose`
 
@@ -127,6 +156,17 @@ class Policy(ABC):
     def release(self, claim: Claim) -> None:
         """Evict a claim within a trial, freeing what the scheduler believes that it frees."""
         self.ledger.evict(claim.id)
+
+    def harm(self, victims: Sequence[Claim]) -> Harm:
+        """Of claims that are still in the ledger."""
+        if not victims:
+            return Harm()
+        lost = sum(claim.age(self.now) for claim in victims)
+        return Harm(self.overdraft(victims), max(map(self.priority, victims)), len(victims), lost)
+
+    def overdraft(self, victims: Sequence[Claim]) -> int:
+        charges = Counter(gauge for claim in victims for gauge in self.budgets.charged(claim))
+        return sum(max(0, charge - gauge.allowed) for gauge, charge in charges.items())
 
     def priority(self, claim: Claim) -> int:
         return self.ledger.jobs[claim.job].priority

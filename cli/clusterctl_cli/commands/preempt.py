@@ -1,0 +1,106 @@
+"""`clusterctl preempt`"""
+
+from itertools import count
+from typing import Any, get_args
+
+import click
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.jobs import Job
+from clusterctl.model.slots import PolicyName, PreemptPolicy
+from clusterctl.model.verdicts import Verdict
+from clusterctl.planners.checker.preempt import apply_preempt
+from clusterctl.planners.preempt.planner import plan_preempt
+from clusterctl.scheduling.preemption.registry import default_rules
+from clusterctl_cli import options
+from clusterctl_cli.invocation import Invocation
+from clusterctl_cli.saving import save_plan
+from clusterctl_cli.views import preempt as view
+
+_NEW_JOB = "new-job"
+
+
+@click.command()
+@click.argument("jobs", nargs=-1, metavar="[JOB]...")
+@click.option(
+    "--as",
+    "rules",
+    type=click.Choice(get_args(PolicyName), case_sensitive=False),
+    metavar="POLICY",
+    help=f"Whose choice of victims: {', '.join(get_args(PolicyName))}."
+    "  [default: the snapshot's scheduler, else best]",
+)
+@click.option(
+    "--reclaim", is_flag=True, help="A role below its guarantee may take from roles above theirs."
+)
+@click.option("--break-budgets", is_flag=True, help="Break budgets if nothing else works.")
+@click.option(
+    "--resources", type=options.RESOURCES, help="Ask about a new job of this size: cpus=4,mem=8Gi."
+)
+@click.option("--manifest", metavar="FILE", help="Ask about the Pod, Job or Deployment in a file.")
+@click.option("--priority", type=int, metavar="N", help="The new job's priority.  [default: 0]")
+@click.option(
+    "--count",
+    "pending",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="The new job's instances.  [default: 1]",
+)
+@click.option("--gang", is_flag=True, help="They start all together or not at all.")
+@click.option("--role", metavar="ROLE", help="The new job's role.")
+@options.effort
+@options.save_plan
+@options.common(writes=True)
+def command(
+    run: Invocation,
+    jobs: tuple[str, ...],
+    rules: PolicyName | None,
+    reclaim: bool,
+    break_budgets: bool,
+    effort: int,
+    manifest: str | None,
+    **given: Any,
+) -> None:
+    """Find who must go so that waiting work can run.
+
+    With no JOB and no new job: everything that is pending, by priority.
+
+    \b
+    Example:
+      clusterctl preempt urgent -f sample-clusters/preempt.yaml --dry-run
+    """
+    plan_file = given.pop("save_plan")
+    traits = {name: each for name, each in given.items() if each is not None and each is not False}
+    if traits and not (manifest or "resources" in traits):
+        raise click.UsageError(
+            "--priority, --count, --gang and --role go with --resources or --manifest"
+        )
+    cluster = run.cluster()
+    new_jobs = _new_jobs(run, cluster, manifest, traits)
+    # The two flags are those of `best`, so they choose it over the snapshot's scheduler.
+    rules = rules or ("best" if reclaim or break_budgets else default_rules(cluster))
+    policy = PreemptPolicy(rules, reclaim, break_budgets)
+    result = plan_preempt(
+        cluster, jobs, policy, new_jobs=new_jobs, effort=effort, progress=run.progress
+    )
+    run.warn(result.warnings)
+    if result.verdict is Verdict.OK:
+        save_plan(run, plan_file, result.plan)
+        run.save_snapshot(lambda: apply_preempt(cluster, result.plan))
+    run.show(lambda: view.document(result), lambda screen: view.show(screen, result))
+    run.finish(result.verdict)
+
+
+def _new_jobs(
+    run: Invocation, cluster: Cluster, manifest: str | None, traits: dict[str, Any]
+) -> list[Job]:
+    """Flags describe a job, or change those of a manifest."""
+    if manifest is None:
+        names = (f"{_NEW_JOB}-{n}" if n > 1 else _NEW_JOB for n in count(1))
+        name = next(name for name in names if name not in cluster.jobs)
+        return [Job(name, pending=1)._replace(**traits)] if traits else []
+    if manifest == "-" and "-" in run.paths:
+        raise click.UsageError("stdin can be read only once")
+    from clusterctl.formats.kubernetes.manifests import read_manifest
+
+    return [job._replace(**traits) for job in read_manifest(run.read(manifest), cluster)]

@@ -1,0 +1,180 @@
+"""The result of `preempt`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from clusterctl.model.clock import DAY, HOUR, MINUTE, SECOND, format_duration, seconds
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.preempt.aftermath import Victim
+from clusterctl.planners.preempt.planner import PreemptResult
+from clusterctl_cli.screen import Screen, Styled
+
+_MOST_SLOTS = 12
+_MOST_BLOCKERS = 10
+
+
+def document(result: PreemptResult) -> dict[str, Any]:
+    chances = [
+        {"job": job, "agents": list(agents), "claims": list(claims)}
+        for job, agents, claims in result.chances
+    ]
+    return {
+        "kind": "preempt",
+        **_answer(result),
+        "policy": result.plan.policy.rules,
+        "victims": [_victim(victim) for victim in result.victims],
+        "broken_budgets": list(result.broken_budgets),
+        "blockers": [
+            blocker._asdict() | {"rule": str(blocker.rule)} for blocker in result.blockers
+        ],
+        "warnings": [warning._asdict() for warning in result.warnings],
+        "at_risk": chances,
+        "best": _answer(result.best) if result.best else None,
+    }
+
+
+def _answer(result: PreemptResult) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict.value,
+        "slots": [slot._asdict() | {"victims": list(slot.victims)} for slot in result.plan.slots],
+        "unplaced": [{"job": job, "count": count} for job, count in result.unplaced.items()],
+        "optimal": result.optimal,
+    }
+
+
+def _victim(victim: Victim) -> dict[str, Any]:
+    return {
+        "claim": victim.claim,
+        "job": victim.job,
+        "agent": victim.agent,
+        "priority": victim.priority,
+        "age_seconds": seconds(victim.age),
+        "lost_cpu_seconds": seconds(victim.lost),
+        "replaced": victim.replaced,
+        "restarts_on": victim.restarts_on,
+    }
+
+
+def show(screen: Screen, result: PreemptResult) -> None:
+    screen.verdict(result.verdict, _summary(result))
+    if result.verdict is Verdict.UNDECIDED:
+        screen.note(_why_undecided(result))
+    screen.blockers(result.blockers, _MOST_BLOCKERS)
+    if result.unplaced and result.plan.slots:
+        screen.heading("The slots that were found")
+    elif len(result.plan.slots) > 1 or result.victims:
+        screen.blank()
+    if len(result.plan.slots) > 1 or (result.unplaced and result.plan.slots):
+        _show_slots(screen, result)
+    if result.victims:
+        _show_victims(screen, result)
+    for job, agents, claims in result.chances:
+        screen.heading(f"For {job}, it picks one of {len(agents):,} agents at random")
+        screen.line(f"At risk: {listed(claims, 12)}", indent=2)
+    if result.best:
+        _show_best(screen, result, result.best)
+
+
+def _summary(result: PreemptResult) -> str:
+    slots, rules = result.plan.slots, result.plan.policy.rules
+    under = "" if rules == "best" else f"as {rules}, "
+    if waiting := sum(result.unplaced.values()):
+        whole = waiting + len(slots)
+        who = listed(result.unplaced)
+        if whole > 1:
+            who = f"{waiting:,} of {whole:,} instances ({who})"
+        return f"{under}no slot{' is certain' * (result.verdict is Verdict.UNDECIDED)} for {who}"
+    if not slots:
+        return "nothing is pending"
+    jobs = listed(dict.fromkeys(slot.job for slot in slots), 2)
+    if len(slots) == 1:
+        runs = f"{jobs} can run on {slots[0].agent}"
+    else:
+        runs = f"{len(slots):,} instances of {jobs} can run"
+    if not result.victims:
+        return f"{under}{runs}; nobody has to go"
+    proof = "; the least harm possible" if result.optimal else ""
+    if rules == "best" and not result.optimal:
+        proof = "; not proved the least harm"
+    return f"{under}{runs} by evicting {counted(len(result.victims), 'claim')}{proof}"
+
+
+def _why_undecided(result: PreemptResult) -> str:
+    if any(blocker.rule == "unmodelled" for blocker in result.blockers):
+        return "It depends on a rule that is not modelled."
+    if result.plan.policy.rules != "best":
+        return "Other choices by the scheduler might leave room for all; that was not ruled out."
+    return "Other choices might leave room for all. Name fewer jobs, or raise --effort."
+
+
+def _show_slots(screen: Screen, result: PreemptResult) -> None:
+    """A row for each job on each agent; or for each job, if those would be many."""
+    instances: Counter[tuple[str, str]] = Counter()
+    victims: dict[tuple[str, str], list[str]] = {}
+    for job, agent, names in result.plan.slots:
+        instances[job, agent] += 1
+        victims.setdefault((job, agent), []).extend(names)
+    if len(instances) <= _MOST_SLOTS:
+        rows = [[*key, count, listed(victims[key]) or "none"] for key, count in instances.items()]
+        screen.table(["Job", "Agent", ">Slots", "Victims"], rows)
+    else:
+        totals: dict[str, list[int]] = {}
+        for key, count in instances.items():
+            agents, slots, evicted = totals.get(key[0], [0, 0, 0])
+            totals[key[0]] = [agents + 1, slots + count, evicted + len(victims[key])]
+        rows = [[job, *figures] for job, figures in totals.items()]
+        screen.table(["Job", ">Agents", ">Slots", ">Victims"], rows, most=_MOST_SLOTS)
+    if result.victims:
+        screen.blank()
+
+
+def _show_victims(screen: Screen, result: PreemptResult) -> None:
+    columns = ["Victim", "Job", ">Priority", ">Age", ">Lost cpu-h", "Starts again"]
+    screen.table(columns, _victim_rows(result), total=len(result.victims), most=20)
+    if result.broken_budgets:
+        screen.blank()
+        screen.line(Styled("Budgets broken: ", "red"), listed(result.broken_budgets, 12))
+
+
+def _victim_rows(result: PreemptResult) -> Iterator[list[object]]:
+    for victim in result.victims:
+        again: object = f"on {victim.restarts_on}"
+        if victim.restarts_on is None:
+            again = Styled("no room" if victim.replaced else "never", "yellow")
+        lost = f"{victim.lost / HOUR:,.1f}"
+        yield [victim.claim, victim.job, str(victim.priority), _roughly(victim.age), lost, again]
+
+
+def _roughly(age: int) -> str:
+    """To its two largest units."""
+    unit = HOUR if age >= DAY else MINUTE if age >= HOUR else SECOND
+    return format_duration(age - age % unit)
+
+
+def _show_best(screen: Screen, result: PreemptResult, best: PreemptResult) -> None:
+    if result.optimal:
+        return
+    if best.unplaced and not best.plan.slots and not result.plan.slots:
+        screen.blank()
+        screen.note("--as best finds no slot either.")
+        return
+    screen.heading("Beside the least harm (--as best)")
+    columns = ["Policy", ">Slots", ">Victims", ">Top priority", ">Lost cpu-h", ">Budgets broken"]
+    screen.table(columns, [_comparison(result), _comparison(best)])
+    if best.victims:
+        agents = listed(dict.fromkeys(victim.agent for victim in best.victims))
+        screen.blank()
+        screen.line(f"best evicts {listed((v.claim for v in best.victims), 6)} on {agents}.")
+
+
+def _comparison(result: PreemptResult) -> list[object]:
+    return [
+        result.plan.policy.rules,
+        len(result.plan.slots),
+        len(result.victims),
+        str(max((victim.priority for victim in result.victims), default="")),
+        f"{sum(victim.lost for victim in result.victims) / HOUR:,.1f}",
+        len(result.broken_budgets),
+    ]

@@ -1,0 +1,1 @@
+"""Who must go so that waiting work can run."""

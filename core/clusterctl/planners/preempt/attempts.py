@@ -1,0 +1,83 @@
+"""Serving jobs in turn, each instance with the cheapest slot that is left."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from clusterctl.model.jobs import Job
+from clusterctl.model.slots import Slot
+from clusterctl.model.verdicts import Progress, no_progress
+from clusterctl.placement.ledger import Ledger
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.policy import Harm
+
+
+class OutOfEffortError(Exception):
+    """A search was cut short, and so proves nothing."""
+
+
+class Taken(NamedTuple):
+    slot: Slot
+    harm: Harm
+
+
+class Attempt(NamedTuple):
+    taken: list[Taken]
+    unplaced: dict[str, int]
+    """For each job that did not get all its slots, how many instances still wait."""
+    exact: bool
+    """Each slot was proved the cheapest at its turn, and each dead end a dead end."""
+
+
+def total_harm(taken: Iterable[Taken]) -> Harm:
+    return reduce(Harm.plus, (each.harm for each in taken), Harm())
+
+
+def in_turn(jobs: Iterable[Job]) -> list[Job]:
+    """By priority; then those that room is being made for, those that have waited longest."""
+    return sorted(
+        jobs, key=lambda j: (-j.priority, not j.nominated, j.submitted is None, j.submitted or 0)
+    )
+
+
+def serve(finder: SlotFinder, job: Job) -> Attempt:
+    """Take as many of the job's slots as there are, gang or not, and leave them in the ledger."""
+    search = finder.search(job.id)
+    taken: list[Taken] = []
+    while len(taken) < job.pending and (found := search.cheapest()):
+        harm = finder.policy.harm(found.victims)
+        taken.append(Taken(search.take(found), harm))
+    missing = job.pending - len(taken)
+    return Attempt(taken, {job.id: missing} if missing else {}, not search.request.cut_short)
+
+
+def attempt(finder: SlotFinder, jobs: Sequence[Job], progress: Progress = no_progress) -> Attempt:
+    """Serve the jobs in this order. The ledger is left as it was."""
+    taken: list[Taken] = []
+    unplaced: dict[str, int] = {}
+    exact = True
+    with finder.ledger.trial():
+        for done, job in enumerate(jobs):
+            progress("finding slots", done, len(jobs))
+            with finder.ledger.trial() as trial:
+                served = serve(finder, job)
+                exact &= served.exact
+                if job.gang and served.unplaced:
+                    unplaced[job.id] = job.pending
+                    continue
+                trial.keep()
+            taken += served.taken
+            unplaced |= served.unplaced
+    return Attempt(taken, unplaced, exact)
+
+
+def is_entangled(ledger: Ledger, job: Job) -> bool:
+    """Whether a slot on one agent can open another agent to the job."""
+    if job.affinity or job.spread:
+        return True
+    keys = {term.per for term in job.anti_affinity} | {*ledger.relations.shunned_by.get(job.id, ())}
+    for key in keys:
+        domains = [node.labels[key] for node in ledger.nodes.values() if key in node.labels]
+        if len(set(domains)) < len(domains):
+            return True
+    return False

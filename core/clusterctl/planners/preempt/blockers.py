@@ -1,0 +1,177 @@
+"""Why a job has no slot: what rules each agent out, and the nearest miss."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from clusterctl.model.fields import EMPTY, Resources
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import excess, show
+from clusterctl.model.slots import PreemptPolicy, Slot
+from clusterctl.model.verdicts import Blocker, Effort
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.reasons import Rule
+from clusterctl.planners.preempt.attempts import serve
+from clusterctl.planners.preempt.fixes import TRIAL_EFFORT, Fixes
+from clusterctl.scheduling.preemption.best import Best
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.policy import Policy, Request
+from clusterctl.scheduling.preemption.roles import WithinRoles
+
+_MOST_EXPLAINED = 10
+_PRIORITY = "priority"
+_BUDGET = "budget"
+_GUARANTEE = "guarantee"
+_LIMIT = "role-limit"
+_POLICY = "policy"
+_BARRED = "no-preemption"
+_ORDER = (*Rule, _POLICY, _LIMIT, _PRIORITY, _GUARANTEE, _BUDGET, _BARRED, Rule.UNMODELLED)
+_NEARNESS = {rule: index for index, rule in enumerate(_ORDER)}
+
+
+class Refusal(NamedTuple):
+    """What rules one agent out."""
+
+    rule: str
+    message: str
+    short: Resources = EMPTY
+
+
+def blockers(
+    policy: Policy,
+    asked: PreemptPolicy,
+    jobs: Sequence[Job],
+    slots: Sequence[Slot],
+    unplaced: Mapping[str, int],
+) -> list[Blocker]:
+    """A blocker for each job with unplaced instances, as things stood at its turn."""
+    finder = SlotFinder(policy)
+    fixes = Fixes(finder, asked)
+    slots_of: dict[str, list[Slot]] = {}
+    for slot in slots:
+        slots_of.setdefault(slot.job, []).append(slot)
+    found: list[Blocker] = []
+    with policy.ledger.trial():
+        ahead = 0
+        for job in jobs:
+            if job.id in unplaced and len(found) < _MOST_EXPLAINED:
+                found.append(_blocker(finder, fixes, job, ahead))
+            elif job.id in unplaced:
+                message = f"no slot is left for {unplaced[job.id]:,} of {job.pending:,}"
+                found.append(Blocker("no-slot", job.id, message, "name it alone for the reasons"))
+            for slot in slots_of.get(job.id, ()) if len(found) < _MOST_EXPLAINED else ():
+                finder.take(slot)
+                ahead += 1
+    return found
+
+
+def _blocker(finder: SlotFinder, fixes: Fixes, job: Job, ahead: int) -> Blocker:
+    finder.effort = Effort(TRIAL_EFFORT)
+    with finder.ledger.trial():
+        found = len(serve(finder, job).taken)
+        request = finder.request(job.id)
+        refusals = {n.id: _refusal(finder, request, n) for n in finder.ledger.nodes.values()}
+        note = _guarantee_note(finder.policy, job)
+    if not refusals:
+        return Blocker(Rule.AGENT_STATE, job.id, "there is no agent to take it", "add an agent")
+    agent = min(refusals, key=lambda name: _distance(job, refusals[name]))
+    nearest = refusals[agent]
+    counts = Counter(refusal.rule for refusal in refusals.values()).most_common()
+    if nearest.rule == _PRIORITY and not isinstance(finder.policy, Best):
+        note = f"It may evict only {finder.policy.takes}"
+    sentences = [
+        _shortfall(job, found, ahead),
+        "Ruled out: " + ", ".join(f"{counted(n, 'agent')} by {rule}" for rule, n in counts),
+        f"Nearest miss, on {agent}: {nearest.message}",
+        note,
+    ]
+    fix = fixes.describe(job, found, nearest.short, nearest.rule == Rule.UNMODELLED)
+    return Blocker(nearest.rule, job.id, ". ".join(filter(None, sentences)) + ".", fix)
+
+
+def _shortfall(job: Job, found: int, ahead: int) -> str:
+    size = show(job.resources)
+    text = f"No slot for {size} at priority {job.priority}"
+    if found:
+        text = f"Slots for only {found:,} of {job.pending:,} ({size} each, priority {job.priority})"
+    text += f" after the {counted(ahead, 'slot')} of the jobs before it" if ahead else ""
+    return text + (", so the gang evicts nobody" if job.gang and found else "")
+
+
+def _guarantee_note(policy: Policy, job: Job) -> str | None:
+    if not (isinstance(policy, WithinRoles) and policy.reclaim):
+        return None
+    path = policy.accounts.of(job).path
+    if not (owed := [account for account in path if account.shortfall]):
+        return "Its role is not under a guarantee, so it has nothing to reclaim"
+    note = f"{owed[0].name} is {show(owed[0].shortfall)} under its guarantee"
+    covered = any(policy.covers(account, job) for account in owed)
+    return f"Role {note}" + ("" if covered else ", which does not cover an instance")
+
+
+def _distance(job: Job, refusal: Refusal) -> tuple[int, float]:
+    lacking = sum(amount / job.resources[name] for name, amount in refusal.short.items())
+    return -_NEARNESS[refusal.rule], lacking
+
+
+def _refusal(finder: SlotFinder, request: Request, node: Node) -> Refusal:
+    ledger, policy, shape = finder.ledger, finder.policy, request.shape
+    if not finder.could_hold(request, node):
+        if not ledger.eligible(shape, node):
+            return Refusal(*ledger.reasons(shape, node)[0][:2])
+        short = excess(shape.resources, node.agent.resources)
+        return Refusal(Rule.RESOURCES, f"{show(short)} short even when empty", short)
+    candidates = finder.candidates(request, node)
+    with ledger.trial():
+        for claim in candidates:
+            policy.release(claim)
+        reasons = ledger.reasons(shape, node)
+        limit = _limit(policy, request.job)
+    if reasons and reasons[0].rule is Rule.RESOURCES:
+        gone = (
+            f"even after the {counted(len(candidates), 'claim')}" if candidates else "and no claim"
+        )
+        return Refusal(
+            _PRIORITY, f"{reasons[0].message}, {gone} that it may evict", reasons[0].short
+        )
+    if reasons and reasons[0].rule is not Rule.UNMODELLED:
+        return Refusal(*reasons[0])
+    if limit:
+        return limit
+    bar = policy.barred(request.job)
+    doubts = [reason for reason in ledger.reasons(shape, node) if reason.rule is Rule.UNMODELLED]
+    if doubts and _slot_if_unknown(policy, request, node, [] if bar else candidates):
+        return Refusal(*doubts[0])
+    if bar and not ledger.fits(shape, node):
+        return Refusal(_BARRED, f"evicting would make room, but it {bar}")
+    return _protection(policy, request, node, candidates)
+
+
+def _slot_if_unknown(policy: Policy, request: Request, node: Node, pool: list[Claim]) -> bool:
+    hopeful = Request(request.shape, request.effort, unknown=True)
+    return policy.admits(hopeful, node) or policy.choose(hopeful, node, pool) is not None
+
+
+def _limit(policy: Policy, job: Job) -> Refusal | None:
+    if isinstance(policy, WithinRoles) and (
+        full := policy.accounts.of(job).limiting(job.resources)
+    ):
+        return Refusal(_LIMIT, f"role {full.name} would pass its limit of {show(full.role.limit)}")
+    return None
+
+
+def _protection(policy: Policy, request: Request, node: Node, pool: list[Claim]) -> Refusal:
+    """Evicting all the candidates would do. What keeps enough of them from going?"""
+    if isinstance(policy, WithinRoles) and (floor := policy.undercut(request.job, pool)):
+        held = show({name: floor.held.get(name, 0) for name in floor.role.guarantee})
+        message = f"making room would take {floor.name} from {held} to below its guarantee"
+        return Refusal(_GUARANTEE, f"{message} of {show(floor.role.guarantee)}")
+    if not isinstance(policy, Best):
+        return Refusal(_POLICY, "there could be room, but the scheduler's own rules refuse")
+    if not policy.break_budgets and (gauges := policy.budgets.broken_by(pool)):
+        limits = (f"{g.budget.id} allows {counted(g.allowed, 'eviction')}" for g in gauges)
+        return Refusal(_BUDGET, f"evicting would make room, but budget {listed(limits, 2)}")
+    if not policy.permits(request, pool):
+        return Refusal(Rule.AFFINITY, "an earlier slot must run beside those who would have to go")
+    return Refusal(_POLICY, "no set of victims was found")

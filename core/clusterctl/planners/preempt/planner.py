@@ -1,0 +1,164 @@
+"""Who must go so that waiting work can run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, Notice, suggest, unknown
+from clusterctl.model.jobs import Job
+from clusterctl.model.slots import PreemptPlan, PreemptPolicy, Slot
+from clusterctl.model.verdicts import DEFAULT_EFFORT, Blocker, Progress, Verdict, no_progress
+from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.checker.preempt import check_preempt, with_jobs
+from clusterctl.planners.preempt.aftermath import Aftermath, Chance, Victim
+from clusterctl.planners.preempt.attempts import in_turn, total_harm
+from clusterctl.planners.preempt.blockers import blockers
+from clusterctl.planners.preempt.search import Outcome, settle
+from clusterctl.scheduling.preemption.policy import Policy
+from clusterctl.scheduling.preemption.registry import default_rules, make_policy
+
+
+class PreemptResult(NamedTuple):
+    verdict: Verdict
+    plan: PreemptPlan
+    """Checked. Unless the verdict is `ok`, it holds just the slots that were found."""
+    unplaced: Mapping[str, int]
+    """For each job, the instances without a slot."""
+    optimal: bool
+    """It is proved that no plan does less harm."""
+    victims: tuple[Victim, ...]
+    broken_budgets: tuple[str, ...]
+    blockers: tuple[Blocker, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    chances: tuple[Chance, ...] = ()
+    """Where the scheduler might just as well choose other victims."""
+    best: "PreemptResult | None" = None
+    """Beside a scheduler's own choice: that of `best`, without its blockers."""
+
+
+def plan_preempt(
+    cluster: Cluster,
+    jobs: Iterable[str] = (),
+    policy: PreemptPolicy | None = None,
+    *,
+    new_jobs: Sequence[Job] = (),
+    effort: int = DEFAULT_EFFORT,
+    progress: Progress = no_progress,
+) -> PreemptResult:
+    """Find slots for the named jobs and the new ones; with neither, for all that is pending.
+
+    The default policy is that of the cluster's scheduler.
+    """
+    policy = policy or PreemptPolicy(default_rules(cluster))
+    asked = in_turn(_asked(cluster, list(jobs), new_jobs))
+    ledger = Ledger(with_jobs(cluster, new_jobs))
+    question = _Question(cluster, ledger, asked, tuple(new_jobs), effort, progress)
+    result = question.answer(policy, explain=True)
+    if policy.rules == "best" or not (result.victims or result.unplaced):
+        return result
+    best = question.answer(PreemptPolicy(), explain=False)
+    both = result.verdict is Verdict.OK and best.optimal and not result.broken_budgets
+    return result._replace(best=best, optimal=both and _cost(result) == _cost(best))
+
+
+def _caveats(policy: Policy, asked: PreemptPolicy, result: PreemptResult) -> list[Notice]:
+    if policy.caveat is None or not result.victims:
+        return []
+    return [Notice("policy", asked.rules, policy.caveat)]
+
+
+def _cost(result: PreemptResult) -> tuple[list[int], int, int]:
+    top = sorted(victim.priority for victim in result.victims)[-1:]
+    return top, len(result.victims), sum(victim.age for victim in result.victims)
+
+
+def _asked(cluster: Cluster, names: Sequence[str], new_jobs: Sequence[Job]) -> list[Job]:
+    waiting = [job for job in cluster.jobs.values() if job.pending]
+    if not names and not new_jobs:
+        return waiting
+    for job in new_jobs:
+        if job.id in cluster.jobs:
+            raise InputError(
+                f"the job {job.id!r} is in the cluster already", hint="rename the new one"
+            )
+        if job.role is not None and job.role not in cluster.roles:
+            raise unknown("role", job.role, cluster.roles)
+    asked: dict[str, Job] = {}
+    for name in names:
+        named = [job for job in waiting if name in (job.id, job.lasting_name)]
+        if not named:
+            raise _not_waiting(cluster, name, [job.id for job in waiting])
+        asked |= {job.id: job for job in named}
+    return [*asked.values(), *(job for job in new_jobs if job.pending)]
+
+
+def _not_waiting(cluster: Cluster, name: str, waiting: list[str]) -> InputError:
+    what_if = "describe a new job with --resources or --manifest"
+    if any(name in (job.id, job.lasting_name) for job in cluster.jobs.values()):
+        hint = suggest(name, waiting) or f"set its `pending`, or {what_if}"
+        return InputError(f"the job {name!r} has nothing pending", hint=hint)
+    hint = suggest(name, waiting) or suggest(name, cluster.jobs) or what_if
+    return InputError(f"unknown job {name!r}", hint=hint)
+
+
+class _Question(NamedTuple):
+    cluster: Cluster
+    ledger: Ledger
+    jobs: list[Job]
+    new_jobs: tuple[Job, ...]
+    effort: int
+    progress: Progress
+
+    def answer(self, asked: PreemptPolicy, explain: bool) -> PreemptResult:
+        # Budgets are broken only as a last resort.
+        policy = make_policy(self.ledger, asked._replace(break_budgets=False))
+        outcome, warnings = self._decide(policy)
+        if asked.break_budgets and outcome.verdict is not Verdict.OK:
+            policy = make_policy(self.ledger, asked)
+            outcome, warnings = self._decide(policy)
+        slots = [each.slot for each in outcome.taken]
+        plan = PreemptPlan(tuple(slots), asked, self.new_jobs)
+        self.progress("checking the plan", 0, 0)
+        check_preempt(self.cluster, plan)
+        after = Aftermath(policy, slots)
+        result = PreemptResult(
+            outcome.verdict, plan, outcome.unplaced, outcome.optimal, after.victims, after.broken
+        )
+        if not explain:
+            return result
+        return result._replace(
+            blockers=self._blockers(policy, asked, outcome, slots),
+            warnings=(*warnings, *_caveats(policy, asked, result)),
+            chances=after.chances,
+        )
+
+    def _decide(self, policy: Policy) -> tuple[Outcome, list[Notice]]:
+        """`ok` rests on known fits alone. `fail` and `optimal` must hold if unknown ones work."""
+        sure = settle(policy, self.jobs, self.effort, False, self.progress)
+        settled = sure.verdict is Verdict.OK and not total_harm(sure.taken).victims
+        if settled or not self._has_doubts():
+            return sure, []
+        hopeful = settle(policy, self.jobs, self.effort, True, self.progress)
+        if sure.verdict is not Verdict.OK:
+            proved = sure.verdict is hopeful.verdict is Verdict.FAIL
+            return sure._replace(verdict=Verdict.FAIL if proved else Verdict.UNDECIDED), []
+        if total_harm(hopeful.taken) == total_harm(sure.taken):
+            return sure._replace(optimal=sure.optimal and hopeful.optimal), []
+        message = (
+            "some rules are not modelled; if they allow it, the victims may be others or fewer"
+        )
+        return sure._replace(optimal=False), [Notice("unmodelled", self.jobs[0].id, message)]
+
+    def _has_doubts(self) -> bool:
+        nodes = self.ledger.nodes.values()
+        return any(job.unmodelled for job in self.jobs) or any(
+            node.doubts or node.agent.unmodelled for node in nodes
+        )
+
+    def _blockers(
+        self, policy: Policy, asked: PreemptPolicy, outcome: Outcome, slots: list[Slot]
+    ) -> tuple[Blocker, ...]:
+        if not outcome.unplaced:
+            return ()
+        self.progress("explaining", 0, 0)
+        return tuple(blockers(policy, asked, self.jobs, slots, outcome.unplaced))
