@@ -34,6 +34,8 @@ def typed_lists():
     "texts",
     [
         pytest.param([AS_YAML.read_text()], id="yaml"),
+        pytest.param([AS_YAML.read_text().replace(": true", ": True")], id="other booleans"),
+        pytest.param([AS_YAML.read_text().replace(": 30\n", ": 30.0\n")], id="other numbers"),
         pytest.param([yaml.safe_dump_all(ITEMS)], id="yaml documents"),
         pytest.param(list(typed_lists())[::-1], id="typed lists, pods first"),
         pytest.param(["\n".join(typed_lists())], id="concatenated"),

@@ -3,6 +3,7 @@
 Whatever is wrong with a field is a `ValueError`; `Record.error` says in which object.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from clusterctl.model.clock import parse_instant
 from clusterctl.model.fields import EMPTY, Instant, Labels
 
 Json = Mapping[str, Any]
+
+_WHOLE = re.compile(r"(-?[0-9]{1,19})(?:\.0+)?")
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def mapping(parent: Json, *path: str) -> Json:
@@ -84,6 +88,8 @@ def integer(parent: Json, key: str, default: int = 0, least: int = 0) -> int:
     value = parent.get(key)
     if value is None:
         return default
+    if type(value) is not int and (whole := _WHOLE.fullmatch(as_text(value, key))):
+        value = int(whole[1])
     if type(value) is not int or not least <= value < 2**32:
         raise ValueError(f"{key} must be a whole number from {least:,} up, not {value!r:.40}")
     return value
@@ -91,9 +97,12 @@ def integer(parent: Json, key: str, default: int = 0, least: int = 0) -> int:
 
 def flag(parent: Json, key: str) -> bool:
     value = parent.get(key)
-    if value is not None and type(value) is not bool:
+    if value is None or type(value) is bool:
+        return bool(value)
+    word = as_text(value, key).lower()
+    if word not in _FLAGS:
         raise ValueError(f"{key} must be true or false")
-    return bool(value)
+    return _FLAGS[word]
 
 
 def instant(parent: Json, key: str) -> Instant | None:

@@ -46,7 +46,7 @@ def read(documents: Sequence[Document], options: ImportOptions) -> Imported:
         now=max(reader.latest, *(node.seen for node in nodes.values())),
         scheduler="kubernetes",
         agents=agents,
-        # priority_classes=classes,
+        priority_classes=classes,
         jobs=by_id(group.job for group in groups),
         budgets=budgets,
         claims=by_id(claim for group in groups for claim in group.claims),

@@ -41,7 +41,7 @@ def _node(record: Record, attach_limits: Mapping[str, int]) -> Node:
         id=record.name,
         machine=record.name,
         resources={n: a for n, a in as_scheduled(size) if not n.startswith("attachable-volumes-")},
-        labels={node_key(key): value for key, value in fields.labels(record.metadata).items()},
+        labels={node_key(k): value for k, value in sorted(fields.labels(record.metadata).items())},
         state="cordoned" if cordoned else "up",
         # The state says it, and the taint would outlive an uncordon in the model.
         taints=tuple(taint for taint in taints if not (cordoned and taint == CORDON)),

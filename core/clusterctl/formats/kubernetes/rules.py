@@ -19,7 +19,7 @@ GATE = "scheduling-gate:"
 """Starts a label that no agent has, which a gated pod needs: nobody tries to place it."""
 
 _DEFAULT_GRACE = 30
-_PLAIN_OPERATORS = ("", "Equal", "Exists")
+_COMPARISONS = ("Gt", "Lt")
 _READ = (
     "affinity",
     "hostNetwork",
@@ -93,7 +93,7 @@ def _gates(spec: Json) -> tuple[Selector, ...]:
 def _toleration(toleration: Json) -> Toleration:
     """One that compares numbers is widened to any value, and listed as unmodelled."""
     key, effect = text(toleration, "key") or "*", text(toleration, "effect")
-    exact = text(toleration, "operator") in ("", "Equal")
+    exact = fields.choice(toleration, "operator", "Equal", "Exists", *_COMPARISONS) == "Equal"
     value = f"={text(toleration, 'value')}" if exact else ""
     return Toleration.parse(f"{key}{value}{f':{effect}' if effect else ''}")
 
@@ -117,5 +117,5 @@ def _unmodelled(spec: Json) -> Iterator[str]:
         yield f"{OWN_RULE} the schedulerName {scheduler}"
     if mappings(spec, "resourceClaims"):
         yield f"{OWN_RULE} a dynamic resource claim"
-    if any(text(t, "operator") not in _PLAIN_OPERATORS for t in mappings(spec, "tolerations")):
+    if any(text(t, "operator") in _COMPARISONS for t in mappings(spec, "tolerations")):
         yield f"{OWN_RULE} a toleration that compares numbers"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from clusterctl.formats.kubernetes.fields import mapping, mappings, required
+from clusterctl.formats.kubernetes.fields import flag, mapping, mappings, required
 from clusterctl.formats.kubernetes.records import Record
 from clusterctl.model.fields import Labels
 from clusterctl.model.jobs import OnDrain
@@ -40,7 +40,7 @@ def workload_of(pod: Record, labels: Labels, node: str) -> Workload:
     if _MIRROR in mapping(pod.metadata, "annotations"):
         return Workload(pod.namespace, pod.name.removesuffix(f"-{node}"), STATIC)
     for owner in mappings(pod.metadata, "ownerReferences"):
-        if owner.get("controller") is True:
+        if flag(owner, "controller"):
             name, kind = _lasting(required(owner, "name"), required(owner, "kind"), labels)
             return Workload(pod.namespace, name, kind)
     return Workload(pod.namespace, pod.name, BARE)
