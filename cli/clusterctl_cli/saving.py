@@ -1,7 +1,9 @@
 """Saved plans on the command line."""
 
+import os
+
 from clusterctl.formats.plan import read_plan, saved, sources_of, write_plan
-from clusterctl.model.errors import InputError
+from clusterctl.model.errors import InputError, Place
 from clusterctl.model.plans import DrainPlan
 from clusterctl.model.saved import SavedPlan
 from clusterctl.model.slots import PreemptPlan
@@ -15,7 +17,16 @@ def record_of(run: Invocation, plan: DrainPlan | PreemptPlan) -> SavedPlan:
 
 def save_plan(run: Invocation, path: str | None, plan: DrainPlan | PreemptPlan) -> None:
     """Carry out `--save-plan`. Call it only on `ok`, and before showing the result."""
-    run.save(path, "the plan", lambda: write_plan(record_of(run, plan)))
+    if path is not None:
+        save_record(run, path, record_of(run, plan))
+
+
+def save_record(run: Invocation, path: str, record: SavedPlan) -> None:
+    snapshots = {os.path.realpath(name) for name in (*run.paths, run.write) if name}
+    if path != "-" and os.path.realpath(path) in snapshots:
+        hint = "give the plan a file of its own"
+        raise InputError("the plan would overwrite a snapshot", Place(path), hint)
+    run.save(path, "the plan", lambda: write_plan(record))
 
 
 def load_plan(run: Invocation, path: str) -> SavedPlan:

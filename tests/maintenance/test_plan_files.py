@@ -75,7 +75,7 @@ def test_a_plan_that_is_cut_off_anywhere_is_refused(plan):
         ("rolling = true", "roling = true", "unknown key 'roling'"),
         ('"25%"', '"125%"', "percentage"),
         ("    1,", "    4,", "`done` names wave 4"),
-        ('["empty"]', "[]", "wave 3 has no machines"),
+        ('machines = ["empty"]', "", "`machines` of wave 3 must be a list"),
         ('["empty"]', '["ash"]', "'ash' is listed again in wave 3"),
         ('["empty"]', "[7]", "must be a list of names"),
         (', to = "birch"', "", "wave 1, step 1: a move needs"),

@@ -13,7 +13,7 @@ from clusterctl.model.plans import DrainPlan, Move, Wave
 from clusterctl.model.timing import Timing
 from clusterctl.planners.timing.countdown import countdown
 from clusterctl.planners.timing.deadline import overrun
-from clusterctl.planners.timing.timeline import timeline
+from clusterctl.planners.timing.timeline import timeline, total_loss
 
 NOW = 1000 * SECOND
 
@@ -45,7 +45,7 @@ def test_batch_work_follows_htcondor(seed):
     for mode, cases in {"graceful": graceful, "quick": quick, "fast": fast}.items():
         line = timeline(cluster, DrainPlan((Wave(("a",), steps),)), Timing(mode))
         assert line.length == max(takes for takes, _ in cases)
-        assert sum(line.lost.values()) == sum(lost for _, lost in cases)
+        assert total_loss(line.lost) == sum(lost for _, lost in cases)
 
 
 def random_maintenance(rng):

@@ -1,65 +1,64 @@
 """`clusterctl drain`"""
 
-from typing import Any
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any, NamedTuple
 
 import click
 
 from clusterctl.model.cluster import Cluster
-from clusterctl.model.errors import InputError
-from clusterctl.model.plans import DrainPolicy
+from clusterctl.model.errors import InputError, Notice
+from clusterctl.model.plans import DrainPlan, DrainPolicy
 from clusterctl.model.selectors import Selector
+from clusterctl.model.timing import Timing
 from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import listed
 from clusterctl.planners.checker.drain import apply_drain
 from clusterctl.planners.drain.planner import plan_drain
+from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.growth import with_machines
-from clusterctl_cli import options
+from clusterctl.planners.saved.resuming import drain_plan_of, remainder
+from clusterctl.planners.timing.agenda import Agenda, plan_time
+from clusterctl.planners.timing.windows import declines
+from clusterctl_cli import drain_options, options
+from clusterctl_cli.emitting import emit
 from clusterctl_cli.invocation import Invocation
+from clusterctl_cli.saving import load_plan, save_plan
+from clusterctl_cli.screen import Screen
 from clusterctl_cli.views import drain as view
+from clusterctl_cli.views import timing as timing_view
+
+
+class _Answer(NamedTuple):
+    cluster: Cluster
+    """With the machines that the plan adds."""
+    result: DrainResult
+    agenda: Agenda | None
 
 
 @click.command()
 @click.argument("machines", nargs=-1, metavar="[MACHINE]...")
 @options.selector
 @click.option("--all", "everything", is_flag=True, help="Every machine.")
-@click.option("--exclude", multiple=True, metavar="MACHINE", help="Leave this machine out.")
-@click.option("--rolling", is_flag=True, help="Use as few waves as it takes, not just one.")
-@click.option("--max-down", type=options.PORTION, help="The widest wave.  [default: 10%]")
-@click.option("--by", metavar="LABEL", help="Keep each wave inside one rack, zone or the like.")
-@click.option("--retire", is_flag=True, help="Cordon them all at the start; none comes back.")
-@click.option("--skip-blocked", is_flag=True, help="Plan the machines that can be drained.")
-@click.option("--force", is_flag=True, help="Evict claims that would not come back.")
+@click.option("--resume", metavar="PLAN", help="The machines of a saved plan that are not done.")
 @click.option(
-    "--delete-emptydir-data",
-    "delete_local_data",
-    is_flag=True,
-    help="Evict claims that keep data on their machine.",
+    "--done", type=click.IntRange(min=0), metavar="N", help="With --resume: N waves are done."
 )
 @click.option(
-    "--expendable-below",
-    type=int,
-    metavar="PRIORITY",
-    help="Work of lower priority may give up its room.",
+    "--exclude", multiple=True, metavar="MACHINE", help="Leave out a machine, or KEY=VALUE."
 )
+@drain_options.policy
+@drain_options.timing
 @click.option(
-    "--allow-waiting", is_flag=True, help="Claims may stay down until their machine is back."
+    "--emit",
+    type=click.Choice(["kubectl", "condor", "mesos"], case_sensitive=False),
+    help="On ok, print what carries the plan out.",
 )
-@click.option(
-    "--make-room", is_flag=True, help="Move other machines' claims, if nothing else works."
-)
-@click.option("--assume-movable", is_flag=True, help="Treat rules that are not modelled as met.")
-@click.option("--directed", is_flag=True, help="You will steer each claim to the plan's agent.")
-@click.option("--require-robust", is_flag=True, help="Demand proof that any placement works.")
+@options.save_plan
 @options.effort
 @options.common(writes=True)
-def command(
-    run: Invocation,
-    machines: tuple[str, ...],
-    selector: Selector | None,
-    everything: bool,
-    exclude: tuple[str, ...],
-    effort: int,
-    **allowed: Any,
-) -> None:
+def command(run: Invocation, **given: Any) -> None:
     """Find out whether everything on some machines can go elsewhere, and how.
 
     \b
@@ -69,31 +68,107 @@ def command(
 
     Exit status: 0 there is a plan, 1 it is proved that there is none, 3 undecided.
     """
-    policy = DrainPolicy(**allowed)
-    if bool(machines or selector) == everything:
-        raise click.UsageError("name the machines, select them with -l, or give --all")
-    if policy.max_down and not policy.max_down.number:
-        raise click.UsageError("--max-down must be above zero")
+    ways = [given["machines"] or given["selector"], given["everything"], given["resume"]]
+    if sum(map(bool, ways)) != 1:
+        raise click.UsageError("name the machines, select them with -l, or give --all or --resume")
+    if given["done"] is not None and not given["resume"]:
+        raise click.UsageError("--done goes with --resume")
     cluster = run.loaded.cluster
     run.warn(run.loaded.notices)
-    chosen = _select(cluster, machines, selector, exclude)
-    result = plan_drain(
-        cluster, chosen, policy, added=run.additions, effort=effort, progress=run.progress
-    )
-    plan = result.plan
-    if plan and result.verdict is Verdict.OK:
-        run.save_snapshot(lambda: apply_drain(cluster, plan))
-    grown = with_machines(cluster, plan.additions) if plan else cluster
-    run.show(lambda: view.document(grown, result), lambda screen: view.show(screen, grown, result))
+    timing = drain_options.timing_of(given, cluster.now)
+    machines, policy = _question(run, cluster, given)
+    if machines:
+        result = plan_drain(
+            cluster,
+            machines,
+            policy,
+            added=run.additions,
+            effort=given["effort"],
+            progress=run.progress,
+        )
+    else:
+        nothing = DrainPlan((), policy, lower_bound=0)
+        result = DrainResult(Verdict.OK, (), nothing, robust=True, lower_bound=0)
+    _deliver(run, _timed(cluster, result, timing), given["emit"], given["save_plan"])
+
+
+def _question(
+    run: Invocation, cluster: Cluster, given: dict[str, Any]
+) -> tuple[list[str], DrainPolicy]:
+    """Machines that --add brings are never selected: they are there to take the load."""
+    excluded = _excluded(cluster, given["exclude"])
+    if given["resume"]:
+        record = load_plan(run, given["resume"])
+        left = remainder(cluster, record, given["done"] or 0)
+        run.warn(left.notices)
+        policy = drain_options.policy_of(given, drain_plan_of(record).policy)
+        return [machine for machine in left.machines if machine not in excluded], policy
+    chosen = list(cluster.machines)
+    if not given["everything"]:
+        chosen = cluster.select_machines(given["machines"], given["selector"])
+    if machines := [machine for machine in chosen if machine not in excluded]:
+        return machines, drain_options.policy_of(given)
+    raise InputError("no machine is left to drain" if excluded else "the cluster has no machines")
+
+
+def _excluded(cluster: Cluster, words: Sequence[str]) -> set[str]:
+    machines: set[str] = set()
+    for word in words:
+        if word in cluster.machines or not set(word) & set("=(!"):
+            machines.update(cluster.select_machines([word]))
+            continue
+        try:
+            machines.update(cluster.select_machines(selector=Selector.parse(word)))
+        except ValueError as error:
+            raise InputError(f"--exclude: {error}") from None
+    return machines
+
+
+def _timed(cluster: Cluster, result: DrainResult, timing: Timing) -> _Answer:
+    """A plan that misses its deadline is a `fail`."""
+    warnings = (*declines(cluster, set(result.machines) - set(result.blocked)), *result.warnings)
+    if result.plan is None:
+        return _Answer(cluster, result._replace(warnings=warnings), None)
+    cluster = with_machines(cluster, result.plan.additions)
+    agenda = plan_time(cluster, result.plan, timing)
+    result = result._replace(warnings=(*agenda.warnings, *warnings))
+    if agenda.overrun:
+        blockers = (*agenda.overrun.blockers, *result.blockers)
+        result = result._replace(verdict=Verdict.FAIL, blockers=blockers)
+    return _Answer(cluster, result, agenda)
+
+
+def _deliver(run: Invocation, answer: _Answer, tool: str | None, plan_file: str | None) -> None:
+    cluster, result, agenda = answer
+    plan, emitted = result.plan, None
+    if result.verdict is Verdict.OK and plan is not None and agenda is not None:
+        # A plan that cannot be emitted is refused before any file is written.
+        emitted = emit(run, tool, cluster, plan, agenda) if tool else None
+        save_plan(run, plan_file, plan)
+        run.save_snapshot(lambda: apply_drain(run.loaded.cluster, plan))
+    if emitted:
+        skipped = Notice("skipped", "", f"skipped, being blocked: {listed(result.blocked)}")
+        run.warn([*emitted.notices, *[skipped] * bool(result.blocked), *result.warnings])
+        run.print(emitted.text)
+    else:
+        # With --emit, stdout may be piped to a shell, which must not get the reasons.
+        with redirect_stdout(sys.stderr if tool else sys.stdout):
+            run.show(lambda: _document(answer), lambda screen: _show(screen, answer))
     run.finish(result.verdict)
 
 
-def _select(
-    cluster: Cluster, names: tuple[str, ...], selector: Selector | None, exclude: tuple[str, ...]
-) -> list[str]:
-    """Machines that --add brings are never selected: they are there to take the load."""
-    chosen = cluster.select_machines(names, selector) if names or selector else cluster.machines
-    excluded = set(cluster.select_machines(exclude))
-    if machines := [machine for machine in chosen if machine not in excluded]:
-        return machines
-    raise InputError("no machine is left to drain" if excluded else "the cluster has no machines")
+def _document(answer: _Answer) -> dict[str, Any]:
+    return view.document(answer.cluster, answer.result) | timing_view.document(answer.agenda)
+
+
+def _show(screen: Screen, answer: _Answer) -> None:
+    cluster, result, agenda = answer
+    if agenda and agenda.overrun:
+        screen.verdict(result.verdict, timing_view.lateness(agenda.overrun))
+        screen.blockers(result.blockers)
+    elif result.plan and not result.plan.waves and not result.machines:
+        screen.verdict(result.verdict, "every machine of the plan is done")
+    else:
+        view.show(screen, cluster, result)
+    if agenda and result.plan:
+        timing_view.show(screen, cluster, result.plan, agenda)

@@ -62,7 +62,7 @@ def document(cluster: Cluster, change: Change | None = None) -> dict[str, Any]:
 
 
 def window_document(window: Window) -> dict[str, Any]:
-    when = _when_document(window.unavailability)
+    when = when_document(window.unavailability)
     return {"id": window.id, "machines": list(window.machines), "unavailability": when}
 
 
@@ -73,12 +73,12 @@ def offer_document(offer: InverseOffer) -> dict[str, Any]:
         "agent": offer.agent,
         "resources": numbers(offer.resources) if offer.resources else {},
         "claims": list(offer.claims),
-        "unavailability": _when_document(offer.unavailability),
+        "unavailability": when_document(offer.unavailability),
         "answer": offer.answer,
     }
 
 
-def _when_document(when: Unavailability) -> dict[str, Any]:
+def when_document(when: Unavailability) -> dict[str, Any]:
     duration = None if when.duration is None else seconds(when.duration)
     return {"start": format_instant(when.start), "duration": duration}
 
@@ -89,7 +89,7 @@ def show(screen: Screen, cluster: Cluster, change: Change | None = None) -> None
         screen.blank()
         windows = sorted(cluster.maintenance.values(), key=lambda w: w.unavailability.start)
         rows = [
-            [w.id, _span(w.unavailability), listed(w.without(w.down).machines), listed(w.down)]
+            [w.id, span(w.unavailability), listed(w.without(w.down).machines), listed(w.down)]
             for w in windows
         ]
         screen.table(["Window", "When", "Draining", "Down"], rows)
@@ -146,7 +146,7 @@ def show_offers(
             cluster.frameworks[offer.framework].name or offer.framework,
             offer.agent or "(any)",
             _wanted(offer),
-            _span(offer.unavailability),
+            span(offer.unavailability),
             *[ANSWERS[offer.answer]] * answers,
         ]
         for offer in offers
@@ -161,7 +161,7 @@ def _wanted(offer: InverseOffer) -> str:
     return listed(offer.claims, most=1) or "all"
 
 
-def _span(when: Unavailability) -> str:
+def span(when: Unavailability) -> str:
     length = "onwards" if when.duration is None else f"for {format_duration(when.duration)}"
     return f"{moment(when.start)} {length}"
 

@@ -1,21 +1,23 @@
 """The parts of a drain's result that have to do with time."""
 
+from collections import defaultdict
 from fractions import Fraction
 from typing import Any
 
-from clusterctl.model.clock import format_duration, format_instant, seconds
+from clusterctl.model.clock import SECOND, format_duration, format_instant, seconds
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.plans import DrainPlan
+from clusterctl.model.resources import show as show_resources
 from clusterctl.model.words import counted
 from clusterctl.planners.timing.agenda import Agenda
 from clusterctl.planners.timing.countdown import Countdown
 from clusterctl.planners.timing.deadline import Overrun
-from clusterctl.planners.timing.timeline import Losses, Span, Timeline
+from clusterctl.planners.timing.timeline import Losses, Span, Timeline, total_loss
 from clusterctl_cli.screen import Screen, Styled
 from clusterctl_cli.views.maintenance import moment, offer_document, show_offers
 
 _CHART_WIDTH = 32
-_MOST_OFFERS = 10
+_FEW_ROWS = 10
 _MOST_WAVES = 20
 
 
@@ -48,9 +50,9 @@ def document(agenda: Agenda | None) -> dict[str, Any]:
 
 def _losses(lost: Losses) -> dict[str, Any]:
     return {
-        "lost_cpu_seconds": _number(sum(lost.values(), Fraction())),
+        "lost_cpu_seconds": _number(total_loss(lost)),
         "lost_by_role": [
-            {"role": role, "cpu_seconds": _number(work)} for role, work in _ranked(lost)
+            {"role": role, "cpu_seconds": _number(work)} for role, work in _by_role(lost)
         ],
     }
 
@@ -59,8 +61,12 @@ def _number(work: Fraction) -> int | float:
     return int(work) if work.denominator == 1 else float(work)
 
 
-def _ranked(lost: Losses) -> list[tuple[str | None, Fraction]]:
-    return sorted(lost.items(), key=lambda item: (-item[1], item[0] or ""))
+def _by_role(lost: Losses) -> list[tuple[str | None, Fraction]]:
+    """The greatest first."""
+    sums: dict[str | None, Fraction] = defaultdict(Fraction)
+    for loss in lost:
+        sums[loss.role] += loss.cpu_seconds
+    return sorted(((r, work) for r, work in sums.items() if work), key=lambda item: -item[1])
 
 
 def lateness(overrun: Overrun) -> str:
@@ -73,19 +79,19 @@ def lateness(overrun: Overrun) -> str:
 def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> None:
     """Nothing is drawn for a cluster that says nothing about time or frameworks."""
     line = agenda.timeline
-    if line.length or line.lost:
-        lost = sum(line.lost.values(), Fraction())
-        cost = f", and loses {_work(lost)} of work" if lost else ""
+    if line.length:
         screen.heading(f"Time ({agenda.timing.mode})")
-        takes = f"takes {format_duration(line.length)}, until {moment(line.end)}"
-        screen.line(f"At worst it {takes if line.length else 'takes no time'}{cost}.")
-        if line.length and line.waves[1:]:
+        # A snapshot that tells no time starts at the epoch.
+        until = f", until {moment(line.end)}" if line.start else ""
+        screen.line(f"At worst it takes {format_duration(line.length)}{until}.")
+        if line.waves[1:]:
             _show_waves(screen, plan, line)
-        if not agenda.countdown:
-            _show_losses(screen, line.lost)
     if agenda.countdown and agenda.timing.empty_by is not None:
         _show_countdown(screen, agenda.countdown, agenda.timing.empty_by)
-    show_offers(screen, cluster, agenda.inverse_offers, most=_MOST_OFFERS)
+        _show_losses(screen, cluster, agenda.countdown.lost, " if they start that late")
+    else:
+        _show_losses(screen, cluster, line.lost)
+    show_offers(screen, cluster, agenda.inverse_offers, most=_FEW_ROWS)
 
 
 def _show_waves(screen: Screen, plan: DrainPlan, line: Timeline) -> None:
@@ -115,11 +121,29 @@ def _bar(span: Span, line: Timeline) -> Styled:
     return Styled("·" * start + "█" * draining + "░" * serving, "cyan")
 
 
-def _show_losses(screen: Screen, lost: Losses) -> None:
-    if lost.keys() - {None}:
+def _show_losses(screen: Screen, cluster: Cluster, lost: Losses, condition: str = "") -> None:
+    if not lost:
+        return
+    screen.heading(f"Work that would be lost{condition}: up to {_work(total_loss(lost))}")
+    rows = (
+        [
+            claim.id,
+            "?" if claim.started is None else _rounded(claim.age(cluster.now)),
+            show_resources(claim.size(cluster.jobs[claim.job])),
+            _work(work),
+        ]
+        for claim, _, work in sorted(lost, key=lambda loss: -float(loss.cpu_seconds))
+    )
+    screen.table(["Claim", ">Has run", "Size", ">Loses"], rows, len(lost), _FEW_ROWS)
+    roles = _by_role(lost)
+    if any(role for role, _ in roles):
         screen.blank()
-        rows = [[role or "(none)", _work(work)] for role, work in _ranked(lost)]
-        screen.table(["Role", ">Work lost"], rows, most=_MOST_OFFERS)
+        shares = [[role or "(none)", _work(work)] for role, work in roles]
+        screen.table(["Role", ">Loses"], shares, most=_FEW_ROWS)
+
+
+def _rounded(duration: int) -> str:
+    return format_duration(duration // SECOND * SECOND)
 
 
 def _show_countdown(screen: Screen, countdown: Countdown, by: int) -> None:
@@ -128,10 +152,6 @@ def _show_countdown(screen: Screen, countdown: Countdown, by: int) -> None:
     early = any(start.cordon < start.drain for _, start in starts)
     rows = ([name, moment(s.drain), *[moment(s.cordon)] * early] for name, s in starts)
     screen.table(["Machine", "Latest start", *["No new work after"] * early], rows, len(starts))
-    if countdown.lost:
-        screen.blank()
-        screen.line(f"Starting that late loses {_work(sum(countdown.lost.values(), Fraction()))}.")
-        _show_losses(screen, countdown.lost)
 
 
 def _work(cpu_seconds: Fraction) -> str:

@@ -144,8 +144,6 @@ def _read_waves(tables: object) -> tuple[Wave, ...]:
         where = f"wave {number}"
         _check_keys(table, ("machines", "steps"), where)
         machines = _listed(table.get("machines"), str, f"`machines` of {where}")
-        if not machines:
-            raise InputError(f"{where} has no machines")
         for machine in machines:
             if machine in seen:
                 raise InputError(f"the machine {machine!r} is listed again in {where}")

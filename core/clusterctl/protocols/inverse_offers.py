@@ -3,7 +3,7 @@
 An answered one stays in the cluster as the framework's latest word on that agent.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from clusterctl.model.cluster import Cluster, by_id
@@ -12,7 +12,7 @@ from clusterctl.model.fields import EMPTY, Duration, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Answer, InverseOffer, Unavailability
 from clusterctl.model.resources import excess, show, total
-from clusterctl.protocols.offers import DEFAULT_REFUSAL, offer_ids, refused_until
+from clusterctl.protocols.offers import DEFAULT_REFUSAL, offer_ids, refused_until, using_up
 
 
 def numbered(cluster: Cluster, drafts: Iterable[InverseOffer]) -> tuple[list[InverseOffer], int]:
@@ -82,12 +82,23 @@ def answer(
             answer=reply, answered=cluster.now, refused_until=until
         )
     fresh, pairs = set(ids), {(offers[name].framework, offers[name].agent) for name in ids}
-    kept = [
-        offer
+    earlier = [
+        offer.id
         for offer in offers.values()
-        if offer.id in fresh or not offer.answer or (offer.framework, offer.agent) not in pairs
+        if offer.answer and offer.id not in fresh and (offer.framework, offer.agent) in pairs
     ]
-    return issue_due(replace(cluster, inverse_offers=by_id(kept)))
+    return issue_due(_drop(replace(cluster, inverse_offers=offers), earlier))
+
+
+def erase_on(cluster: Cluster, agents: Container[str | None]) -> Cluster:
+    """Rescind the inverse offers for some agents, and forget the answers."""
+    return _drop(cluster, [o.id for o in cluster.inverse_offers.values() if o.agent in agents])
+
+
+def _drop(cluster: Cluster, ids: Sequence[str]) -> Cluster:
+    gone = set(ids)
+    kept = {name: offer for name, offer in cluster.inverse_offers.items() if name not in gone}
+    return replace(cluster, inverse_offers=kept, offers_made=using_up(cluster, ids))
 
 
 def clear_filters(cluster: Cluster, framework: str) -> Cluster:

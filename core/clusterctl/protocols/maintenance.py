@@ -17,7 +17,7 @@ from clusterctl.model.maintenance import (
     schedule_problem,
     windows_by_machine,
 )
-from clusterctl.protocols.inverse_offers import issue_due
+from clusterctl.protocols.inverse_offers import erase_on, issue_due
 from clusterctl.protocols.offers import rescind_on
 
 MachineMode = Literal["up", "draining", "down"]
@@ -73,9 +73,8 @@ def post(cluster: Cluster, windows: Sequence[Window]) -> Cluster:
     ]
     # Requests that have nothing to do with the schedule stand.
     affected = {a.id for name in (*scheduled, *listed) for a in cluster.machines.get(name, ())}
-    requests = [offer for offer in cluster.inverse_offers.values() if offer.agent not in affected]
-    cleared = rescind_on(cluster, cluster.agents)
-    return issue_due(replace(cleared, maintenance=by_id(carried), inverse_offers=by_id(requests)))
+    cleared = erase_on(rescind_on(cluster, cluster.agents), affected)
+    return issue_due(replace(cleared, maintenance=by_id(carried)))
 
 
 def schedule(
@@ -111,13 +110,12 @@ def take_down(cluster: Cluster, machines: Sequence[str]) -> Cluster:
             jobs[name] = jobs[name]._replace(pending=jobs[name].pending + number)
     gone = {claim.id for claim in killed}
     return replace(
-        rescind_on(cluster, agents),
+        erase_on(rescind_on(cluster, agents), agents),
         agents={
             n: a._replace(state="down") if n in agents else a for n, a in cluster.agents.items()
         },
         jobs=jobs,
         claims={name: claim for name, claim in cluster.claims.items() if name not in gone},
-        inverse_offers={n: o for n, o in cluster.inverse_offers.items() if o.agent not in agents},
         maintenance=by_id(
             window._replace(down=(*window.down, *(n for n in window.machines if n in going)))
             for window in cluster.maintenance.values()

@@ -54,8 +54,8 @@ def overrun(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -
     ]
     if not blockers:
         message = (
-            "every claim is gone in time, but start-up and service last until"
-            f" {format_instant(reached)}, {format_duration(reached - limit)} too late"
+            "Every claim is gone in time, but start-up and service last until"
+            f" {format_instant(reached)}, {format_duration(reached - limit)} too late."
         )
         blockers = [Blocker(rule, "the plan", message, fix)]
     return Overrun(max(end - due for due, end in misses.values()), cut, tuple(blockers))
@@ -99,7 +99,7 @@ def _explain(cluster: Cluster, claims: list[CutShort], start: Instant, limit: In
     who = "it" if len(claims) == 1 else last.claim
     return (
         f"{counted(len(claims), 'claim')} would be cut short: {names}. On {last.agent}, {who}"
-        f" {' and '.join(causes)}, which is {format_duration(last.gone - limit)} too late"
+        f" {' and '.join(causes)}, which is {format_duration(last.gone - limit)} too late."
     )
 
 
@@ -110,8 +110,8 @@ def _fix(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -> s
         else f"--empty-by {format_instant(end)}"
         for rule, (_, end) in _misses(line, timing).items()
     ]
-    fix = f"allow more time, with {' and '.join(later)}"
+    fix = f"Allow more time, with {' and '.join(later)}"
     for mode in _HARSHER[timing.mode]:
         if not _misses(timeline(cluster, plan, timing._replace(mode=mode)), timing):
-            return f"{fix}; or use --mode {mode}, which {_COSTS[mode]}"
-    return fix
+            return f"{fix}; or use --mode {mode}, which {_COSTS[mode]}."
+    return f"{fix}."

@@ -1,7 +1,6 @@
 """A plan laid out in time, from its start onwards."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,8 +11,16 @@ from clusterctl.model.plans import DrainPlan, Move, Wave
 from clusterctl.model.timing import Mode, Timing
 from clusterctl.planners.timing.stopping import loses_work, lost_work, stop_of
 
-Losses = Mapping[str | None, Fraction]
-"""Cpu-seconds by role; None stands for work without one."""
+
+class Loss(NamedTuple):
+    """The work that one claim may lose."""
+
+    claim: Claim
+    role: str | None
+    cpu_seconds: Fraction
+
+
+Losses = tuple[Loss, ...]
 
 
 class Span(NamedTuple):
@@ -91,7 +98,12 @@ def losses(cluster: Cluster, told: Iterable[tuple[Claim, Instant]], mode: Mode) 
     lossy = {job.id: cluster.role_of(job) for job in cluster.jobs.values() if loses_work(job)}
     # A claim that is moved twice loses all its work up to the second time, once.
     last = {claim.id: (claim, at) for claim, at in told if claim.job in lossy}
-    lost: dict[str | None, Fraction] = defaultdict(Fraction)
-    for claim, at in last.values():
-        lost[lossy[claim.job]] += lost_work(cluster, claim, mode, at)
-    return {role: work for role, work in lost.items() if work}
+    return tuple(
+        Loss(claim, lossy[claim.job], lost_work(cluster, claim, mode, at))
+        for claim, at in last.values()
+        if claim.phase != "terminating"
+    )
+
+
+def total_loss(lost: Iterable[Loss]) -> Fraction:
+    return sum((loss.cpu_seconds for loss in lost), Fraction())

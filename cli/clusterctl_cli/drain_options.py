@@ -1,0 +1,120 @@
+"""The options of `drain`, in groups: what the plan may do, and when it happens."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, get_args
+
+import click
+
+from clusterctl.model.clock import format_instant, parse_duration, parse_instant
+from clusterctl.model.errors import InputError
+from clusterctl.model.fields import Instant
+from clusterctl.model.plans import DrainPolicy
+from clusterctl.model.timing import Mode, Timing
+from clusterctl_cli import options
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Deadline(NamedTuple):
+    nanoseconds: int
+    from_start: bool
+
+
+def _parse_deadline(text: str) -> _Deadline:
+    is_time = any(mark in text.strip()[1:] for mark in "-/:")
+    return _Deadline(parse_instant(text) if is_time else parse_duration(text), not is_time)
+
+
+def _flag(*names: str, says: str) -> Callable[[_Function], _Function]:
+    return click.option(*names, is_flag=True, help=says)
+
+
+def policy(function: _Function) -> _Function:
+    group = [
+        _flag("--rolling", says="Use as few waves as it takes, not just one."),
+        click.option("--max-down", type=options.PORTION, help="The widest wave.  [default: 10%]"),
+        click.option("--by", metavar="LABEL", help="Keep each wave inside one rack or zone."),
+        _flag("--retire", says="Cordon them all at the start; none comes back."),
+        _flag("--skip-blocked", says="Plan the machines that can be drained."),
+        _flag("--force", says="Evict claims that would not come back."),
+        _flag(
+            "--delete-emptydir-data",
+            "delete_local_data",
+            says="Evict claims that keep data on their machine.",
+        ),
+        click.option(
+            "--expendable-below",
+            type=int,
+            metavar="PRIORITY",
+            help="Work of lower priority may give up its room.",
+        ),
+        _flag("--allow-waiting", says="Claims may stay down until their machine is back."),
+        _flag("--make-room", says="Move other machines' claims, if nothing else works."),
+        _flag("--assume-movable", says="Treat rules that are not modelled as met."),
+        _flag("--directed", says="You will steer each claim to the plan's agent."),
+        _flag("--require-robust", says="Demand proof that any placement works."),
+    ]
+    return options.stack(group, function)
+
+
+def timing(function: _Function) -> _Function:
+    group = [
+        click.option(
+            "--mode",
+            type=click.Choice(get_args(Mode), case_sensitive=False),
+            default="graceful",
+            help="How long claims get to finish.  [default: graceful]",
+        ),
+        click.option("--start", type=options.TIME, help="When the window opens.  [default: `now`]"),
+        click.option("--duration", type=options.DURATION, help="How long each window lasts."),
+        click.option(
+            "--service-time",
+            type=options.DURATION,
+            default=0,
+            help="How long a wave is away once it is empty.",
+        ),
+        click.option(
+            "--deadline",
+            type=options.Parsed("duration|time", _parse_deadline),
+            help="Fail if the whole plan may not be over by then.",
+        ),
+        click.option(
+            "--empty-by", type=options.TIME, help="Give each machine's latest start for this."
+        ),
+    ]
+    return options.stack(group, function)
+
+
+def policy_of(given: Mapping[str, Any], base: DrainPolicy | None = None) -> DrainPolicy:
+    """The options that were given, over those of a plan that is resumed."""
+    chosen = {name: given[name] for name in DrainPolicy._fields}
+    changes = {
+        name: each for name, each in chosen.items() if each is not None and each is not False
+    }
+    result = (base or DrainPolicy())._replace(**changes)
+    if result.max_down and not result.max_down.number:
+        raise click.UsageError("--max-down must be above zero")
+    if not result.rolling:
+        if was_typed("max_down") or was_typed("by"):
+            raise click.UsageError("--max-down and --by shape the waves of --rolling; add it")
+        return result._replace(max_down=None, by=None)
+    return result
+
+
+def was_typed(name: str) -> bool:
+    """Whether an option is on the command line, and not merely a default of `clusterctl.toml`."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def timing_of(given: Mapping[str, Any], now: Instant) -> Timing:
+    result = Timing(**{name: given[name] for name in Timing._fields if name != "deadline"})
+    begins = result.begins(now)
+    if deadline := given["deadline"]:
+        result = result._replace(deadline=deadline.nanoseconds + begins * deadline.from_start)
+    for flag, limit in (("--deadline", result.deadline), ("--empty-by", result.empty_by)):
+        if limit is not None and limit < begins:
+            start = "--start" if begins > now else "the snapshot's `now`"
+            cause = f"{flag} {format_instant(limit)} is before {start}, {format_instant(begins)}"
+            raise InputError(cause, hint="a time without a zone is UTC")
+    return result

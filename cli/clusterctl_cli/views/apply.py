@@ -1,0 +1,107 @@
+"""The result of `apply`."""
+
+from typing import Any, NamedTuple
+
+from clusterctl.model.saved import SavedPlan
+from clusterctl.model.slots import PreemptPlan, Slot
+from clusterctl.model.verdicts import Blocker, Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.saved.applying import Applied
+from clusterctl.planners.saved.resuming import drain_plan_of
+from clusterctl_cli.screen import MOST_ROWS, Screen
+from clusterctl_cli.views.drain import _wave as wave_document
+
+
+class Slots(NamedTuple):
+    """What is left of a plan of `preempt`."""
+
+    verdict: Verdict
+    slots: tuple[Slot, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
+
+
+def _document(record: SavedPlan, same: bool, result: Applied | Slots) -> dict[str, Any]:
+    kind = "preempt" if isinstance(record.plan, PreemptPlan) else "drain"
+    return {
+        "kind": "apply",
+        "verdict": result.verdict.value,
+        "plan": {"id": record.id, "kind": kind},
+        "same_snapshot": same,
+        "blockers": [blocker._asdict() for blocker in result.blockers],
+    }
+
+
+def drain_document(record: SavedPlan, same: bool, result: Applied) -> dict[str, Any]:
+    return _document(record, same, result) | {
+        "proved_again": result.proved_again,
+        "waves": [{"number": n, **wave_document(wave)} for n, wave in result.waves.items()],
+        "warnings": [notice._asdict() for notice in result.warnings],
+    }
+
+
+def preempt_document(record: SavedPlan, same: bool, result: Slots) -> dict[str, Any]:
+    slots = [slot._asdict() | {"victims": list(slot.victims)} for slot in result.slots]
+    return _document(record, same, result) | {"slots": slots}
+
+
+def show_drain(screen: Screen, record: SavedPlan, same: bool, result: Applied) -> None:
+    numbers, whole = list(result.waves), len(drain_plan_of(record).waves)
+    if result.verdict is Verdict.OK:
+        moves = [m for wave in result.waves.values() for step in wave.steps for m in step]
+        machines = sum(len(wave.machines) for wave in result.waves.values())
+        what = "the plan holds"
+        if len(numbers) < whole:
+            rest = f"the {len(numbers):,} waves that are left hold"
+            what = rest if numbers[1:] else f"wave {numbers[0]} of {whole:,} holds"
+        size = f"{counted(machines, 'machine')}, {counted(len(moves), 'eviction')}"
+        screen.verdict(result.verdict, f"{what}: {size}")
+    elif result.verdict is Verdict.UNDECIDED:
+        screen.verdict(result.verdict, "the plan could not be proved again, nor ruled out")
+    else:
+        screen.verdict(result.verdict, "the plan does not hold for this cluster")
+    _show_origin(screen, record, same)
+    if result.proved_again:
+        screen.note("Its machines were judged afresh; its claim names were ignored.")
+    screen.blockers(result.blockers)
+    if result.waves:
+        screen.blank()
+        _show_waves(screen, result)
+
+
+def _show_waves(screen: Screen, result: Applied) -> None:
+    rows = (
+        [number, len(wave.steps), sum(map(len, wave.steps)), listed(wave.machines)]
+        for number, wave in result.waves.items()
+    )
+    screen.table([">Wave", ">Steps", ">Evictions", "Machines"], rows, len(result.waves))
+    if len(result.waves) == 1:
+        (wave,) = result.waves.values()
+        moves = [
+            [number, move.claim, move.source, move.target or f"({move.fate})"]
+            for number, step in enumerate(wave.steps, 1)
+            for move in step
+        ]
+        if moves:
+            screen.blank()
+            screen.table([">Step", "Claim", "From", "To"], moves)
+
+
+def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: Slots) -> None:
+    if result.verdict is Verdict.OK:
+        victims = counted(sum(len(slot.victims) for slot in result.slots), "victim")
+        summary = f"the plan holds: {counted(len(result.slots), 'slot')}, {victims}"
+    else:
+        summary = "the plan does not hold for this cluster; nothing is evicted"
+    screen.verdict(result.verdict, summary)
+    _show_origin(screen, record, same)
+    screen.blockers(result.blockers)
+    if result.slots:
+        screen.blank()
+        rows = [[job, agent, listed(victims, MOST_ROWS)] for job, agent, victims in result.slots]
+        screen.table(["Job", "Agent", "Victims"], rows)
+
+
+def _show_origin(screen: Screen, record: SavedPlan, same: bool) -> None:
+    if not same:
+        files = listed(source.file for source in record.sources)
+        screen.note(f"The snapshot is not the one that the plan was made from ({files}).")
