@@ -1,0 +1,138 @@
+"""`clusterctl check`"""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import click
+from click.core import ParameterSource
+
+from clusterctl.formats.baseline import Accepted, read_baseline, write_baseline
+from clusterctl.formats.documents import ImportOptions
+from clusterctl.formats.files import read_file
+from clusterctl.model.constraints import MACHINE
+from clusterctl.model.errors import InputError, Place, unknown
+from clusterctl.planners.check.gates import require_fresh, require_kinds
+from clusterctl.planners.check.inputs import read_inputs
+from clusterctl.planners.check.planner import CheckResult, check
+from clusterctl.planners.check.rules import CheckPolicy, CheckRule, Severity
+from clusterctl.planners.growth import with_machines
+from clusterctl_cli import options
+from clusterctl_cli.invocation import DATA_FORMATS, Invocation
+from clusterctl_cli.views import check as view
+from clusterctl_cli.views import reports
+
+_REPORTS: dict[str, Callable[[CheckResult], str]] = {
+    "junit": reports.junit,
+    "github": reports.github,
+    "markdown": reports.markdown,
+}
+
+
+def _words(_ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> list[str]:
+    words = [word.strip() for each in given for word in each.split(",")]
+    # An unset shell variable must not switch a guard off.
+    if not all(words):
+        raise click.BadParameter("a name is empty", param=param)
+    return words
+
+
+def _list_option(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    return click.option(flag, multiple=True, metavar=metavar, callback=_words, help=text)
+
+
+@click.command(epilog="\b\nRules:\n" + view.rule_list())
+@click.option(
+    "--survive",
+    type=click.IntRange(0, 1_000_000),
+    default=0,
+    metavar="N",
+    help="Also check that the work finds a place after any N losses.",
+)
+@click.option(
+    "--by", metavar="LABEL", help="What is lost: a label such as zone.  [default: machine]"
+)
+@_list_option("--rule", "RULE,...", "Run only these rules.")
+@_list_option("--ignore", "RULE,...", "Do not run these rules.")
+@_list_option("--severity", "RULE=LEVEL,...", "Make a rule an error or a warning.")
+@click.option("--strict/--no-strict", help="Fail on warnings too.")
+@click.option("--baseline", metavar="FILE", help="Fail only on findings that are not in this file.")
+@click.option("--write-baseline", metavar="FILE", help="Accept today's findings, into this file.")
+@click.option("--dry-run", is_flag=True, help="Write nothing; say what would be written.")
+@click.option("--max-age", type=options.DURATION, help="Refuse input older than this, as in 26h.")
+@_list_option("--require-kinds", "KIND,...", "Refuse input without these, as in pods,pdb.")
+@options.effort
+@options.common(formats=("table", *DATA_FORMATS, *_REPORTS))
+def command(run: Invocation, /, **given: Any) -> None:
+    """Find what would stop a drain, or turn a failure into an outage.
+
+    \b
+    Example:
+      clusterctl check -f sample-clusters/small.yaml --survive 1
+    """
+    policy, by = _policy(given), _domain(given)
+    baseline = _baseline(given["baseline"], given["write_baseline"])
+    documents = run.documents()
+    run.progress("reading", 0, 0)
+    inputs = read_inputs(documents, ImportOptions(tuple(run.label_attr)))
+    run.loaded = loaded = inputs.loaded
+    run.warn(loaded.notices)
+    require_kinds(loaded.kinds, given["require_kinds"])
+    if given["max_age"] is not None:
+        require_fresh(loaded.cluster, given["max_age"], time.time_ns())
+    cluster = with_machines(loaded.cluster, run.additions)
+    result = check(
+        cluster,
+        policy,
+        losses=given["survive"],
+        by=by,
+        effort=given["effort"],
+        progress=run.progress,
+        inputs=inputs,
+    )
+    if given["write_baseline"] is not None:
+        accepted = result.baseline(baseline)
+        run.save(given["write_baseline"], "the baseline", lambda: write_baseline(accepted))
+        baseline = accepted
+    result = result.against(baseline, cluster)
+    if run.output in _REPORTS:
+        run.print(_REPORTS[run.output](result))
+    else:
+        run.show(lambda: view.document(result), lambda screen: view.show(screen, result))
+    run.finish(result.verdict)
+
+
+def _policy(given: dict[str, Any]) -> CheckPolicy:
+    severities = {}
+    for pair in given["severity"]:
+        name, _, level = (part.strip() for part in pair.partition("="))
+        rule = CheckRule.named(name)
+        if level not in get_args(Severity):
+            raise unknown(f"severity for {rule}", level, get_args(Severity))
+        severities[rule] = cast("Severity", level)
+    only, ignore = (frozenset(map(CheckRule.named, given[key])) for key in ("rule", "ignore"))
+    return CheckPolicy(only, ignore, severities, given["strict"])
+
+
+def _domain(given: dict[str, Any]) -> str:
+    typed = click.get_current_context().get_parameter_source("by") is ParameterSource.COMMANDLINE
+    if typed and not given["survive"]:
+        raise click.UsageError("--by goes with --survive: --survive 1 --by zone")
+    return MACHINE if given["by"] is None else str(given["by"])
+
+
+def _baseline(path: str | None, to_write: str | None) -> Sequence[Accepted]:
+    """The accepted findings. A file that is to be written may be new, but not something else."""
+    if to_write is not None:
+        return _read(to_write) if Path(to_write).is_file() and Path(to_write).stat().st_size else ()
+    if path is not None and not Path(path).exists():
+        raise InputError("no such file", Place(path), f"make it with --write-baseline {path}")
+    return () if path is None else _read(path)
+
+
+def _read(path: str) -> Sequence[Accepted]:
+    entries = read_baseline(read_file(path), path)
+    for entry in entries:
+        CheckRule.named(entry.rule, Place(path))
+    return entries

@@ -1,0 +1,132 @@
+"""The result of `check`, as data and as tables."""
+
+from collections import Counter
+from itertools import groupby
+from textwrap import fill
+from typing import Any
+
+from clusterctl.formats.schema import to_data
+from clusterctl.model.resources import numbers
+from clusterctl.model.resources import show as show_resources
+from clusterctl.model.verdicts import Verdict
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.check.planner import CheckResult
+from clusterctl.planners.check.rules import ERRORS, CheckRule, Finding
+from clusterctl.planners.check.survival import Survival
+from clusterctl_cli.screen import Screen, Styled
+
+_MOST_PER_RULE = {"error": 10, "undecided": 5, "warning": 3}
+_STYLES = {"error": "red", "undecided": "yellow", "warning": "yellow"}
+
+
+def rule_list() -> str:
+    groups = {
+        "errors:": [rule for rule in CheckRule if rule in ERRORS],
+        "warnings:": [rule for rule in CheckRule if rule not in ERRORS],
+    }
+    return "\n".join(
+        fill(
+            ", ".join(rules),
+            76,
+            initial_indent=f"  {title:10}",
+            subsequent_indent=" " * 12,
+            break_on_hyphens=False,
+        )
+        for title, rules in groups.items()
+    )
+
+
+def document(result: CheckResult) -> dict[str, Any]:
+    return {
+        "kind": "check",
+        "verdict": str(result.verdict),
+        "findings": [_finding(finding) for finding in result.findings],
+        "rules": [str(rule) for rule in result.rules],
+        "survival": _survival(result.survival) if result.survival else None,
+        "baselined": [_finding(finding) for finding in result.baselined],
+        "resolved": [to_data(entry) for entry in result.resolved],
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    file, line = finding.place or (None, None)
+    return {
+        "rule": str(finding.rule),
+        "severity": finding.severity,
+        "subject": finding.subject,
+        "message": message(finding),
+        "fix": finding.fix,
+        "undecided": finding.undecided,
+        "machines": list(finding.machines),
+        "file": file,
+        "line": line,
+    }
+
+
+def _survival(survival: Survival) -> dict[str, Any]:
+    copies = Counter(addition.like for addition in survival.additions)
+    return {
+        "verdict": str(survival.verdict),
+        "losses": survival.losses,
+        "by": survival.by,
+        "domains": survival.domains,
+        "headroom": None if survival.headroom is None else numbers(survival.headroom),
+        "needs_pools": survival.needs_pools,
+        "lost": list(survival.lost),
+        "stranded": [claim.id for claim in survival.stranded],
+        "add": [{"like": like, "count": count} for like, count in copies.items()],
+    }
+
+
+def message(finding: Finding) -> str:
+    if not finding.machines:
+        return finding.message
+    verb = "may block" if finding.undecided else "blocks"
+    return f"{finding.message} It {verb} the drain of {listed(finding.machines)}."
+
+
+def level(finding: Finding) -> str:
+    return "undecided" if finding.undecided else finding.severity
+
+
+def summary(result: CheckResult) -> str:
+    counts = Counter(map(level, result.findings))
+    nouns = {"error": "error", "undecided": "open question", "warning": "warning"}
+    parts = [counted(counts[name], noun) for name, noun in nouns.items() if counts[name]]
+    new = "new " * bool(result.baselined)
+    text = f"{listed(parts) or f'no {new}findings'} from {counted(len(result.rules), 'rule')}"
+    return text + (f"; {len(result.baselined):,} in the baseline" if result.baselined else "")
+
+
+def remarks(result: CheckResult) -> list[str]:
+    """What there is to say besides the findings."""
+    lines = []
+    if (survival := result.survival) and survival.verdict is Verdict.OK:
+        loss = counted(survival.losses, survival.by)
+        lines.append(f"All the work finds a place after losing any {loss}")
+        if survival.needs_pools:
+            lines[-1] += ", counting on machines that the pools can add."
+        elif survival.headroom:
+            lines[-1] += f". Headroom after the worst loss: {show_resources(survival.headroom)}."
+        else:
+            lines[-1] += "."
+    if result.resolved:
+        names = listed(f"{entry.subject} ({entry.rule})" for entry in result.resolved)
+        lines.append(f"No longer found, so the baseline can drop: {names}.")
+    return lines
+
+
+def show(screen: Screen, result: CheckResult) -> None:
+    screen.verdict(result.verdict, summary(result))
+    for remark in remarks(result):
+        screen.line(remark)
+    for (name, rule), group in groupby(result.findings, lambda f: (level(f), f.rule)):
+        findings, most = list(group), _MOST_PER_RULE[name]
+        for finding in findings[:most]:
+            screen.blank()
+            place = Styled(f"  {finding.place}" if finding.place else "", "dim")
+            title = Styled(f"{name} [{rule}] ", _STYLES[name])
+            screen.line(title, Styled(finding.subject, "bold"), place)
+            screen.line(message(finding), indent=2)
+            screen.line(Styled("Fix: ", "green"), finding.fix, indent=2)
+        screen.more(len(findings) - most)

@@ -1,0 +1,1 @@
+"""Is a cluster safe to operate? Rules, their findings, and surviving losses."""

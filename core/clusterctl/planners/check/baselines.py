@@ -1,0 +1,54 @@
+"""Telling new findings from those that a team has accepted."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+from clusterctl.formats.baseline import Accepted
+from clusterctl.planners.check.rules import Finding
+
+
+class Comparison(NamedTuple):
+    new: list[Finding]
+    known: list[Finding]
+    resolved: list[Accepted]
+    """Entries of the baseline that nothing matches any more."""
+
+
+def accept(findings: Iterable[Finding], earlier: Iterable[Accepted]) -> list[Accepted]:
+    """The entries for these findings, with the reasons that people gave earlier."""
+    reasons = {entry._replace(reason=None): entry.reason for entry in earlier}
+    entries = (_entry(finding) for finding in findings if finding.excusable)
+    return [entry._replace(reason=reasons.get(entry)) for entry in entries]
+
+
+def _entry(finding: Finding) -> Accepted:
+    return Accepted(str(finding.rule), finding.subject, finding.like, finding.undecided)
+
+
+def compare(
+    findings: Sequence[Finding], baseline: Iterable[Accepted], agents: Container[str]
+) -> Comparison:
+    """Each entry excuses one finding: its own, or if its agent has gone, that of one like it."""
+    unused = Counter(entry._replace(reason=None) for entry in baseline)
+    unmatched = [
+        finding
+        for finding in findings
+        if not (finding.excusable and _take(unused, [_entry(finding)]))
+    ]
+    replaced: dict[Accepted, list[Accepted]] = {}
+    for entry in +unused:
+        if entry.like is not None and entry.subject not in agents:
+            replaced.setdefault(entry._replace(subject=""), []).append(entry)
+    new = [
+        f for f in unmatched if not _take(unused, replaced.get(_entry(f)._replace(subject=""), []))
+    ]
+    fresh = set(new)
+    return Comparison(new, [f for f in findings if f not in fresh], list(unused.elements()))
+
+
+def _take(unused: Counter[Accepted], candidates: Iterable[Accepted]) -> bool:
+    entry = next((each for each in candidates if unused[each]), None)
+    if entry is not None:
+        unused[entry] -= 1
+    return entry is not None

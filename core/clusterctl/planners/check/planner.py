@@ -1,0 +1,141 @@
+"""Running the rules, and giving the verdict."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from clusterctl.formats.baseline import Accepted
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.constraints import MACHINE
+from clusterctl.model.errors import InputError
+from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict, no_progress
+from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.check import sizes, work
+from clusterctl.planners.check.baselines import accept, compare
+from clusterctl.planners.check.budgets import BudgetFault, budget_faults
+from clusterctl.planners.check.drains import undrainable
+from clusterctl.planners.check.inputs import Inputs
+from clusterctl.planners.check.rules import SURVIVAL_RULES, CheckPolicy, CheckRule, Finding
+from clusterctl.planners.check.survival import Survival, survive
+from clusterctl.planners.check.windows import blocked_windows
+
+_PLAIN_RULES: dict[CheckRule, Callable[[Cluster], Iterable[Finding]]] = {
+    CheckRule.OVER_COMMITTED: sizes.over_committed,
+    CheckRule.SUSPICIOUS_UNIT: sizes.suspicious_units,
+    CheckRule.EXCESS_GUARANTEES: sizes.excess_guarantees,
+    CheckRule.LOST_WORK: work.lost_work,
+    CheckRule.NEVER_FITS: work.never_fits,
+    CheckRule.UNMODELLED: work.unmodelled,
+}
+_DRAIN_RULES = (
+    CheckRule.UNDRAINABLE,
+    CheckRule.BUDGET_NEVER_ALLOWS,
+    CheckRule.OVERLAPPING_BUDGETS,
+    CheckRule.NOT_READY,
+    CheckRule.WINDOW_BLOCKED,
+)
+
+
+class CheckResult(NamedTuple):
+    rules: tuple[CheckRule, ...]
+    """The rules that ran."""
+    findings: tuple[Finding, ...]
+    survival: Survival | None = None
+    baselined: tuple[Finding, ...] = ()
+    """Findings that a baseline excuses."""
+    resolved: tuple[Accepted, ...] = ()
+    """Entries of the baseline, for rules that ran, that were not found again."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(finding.severity == "error" for finding in self.findings):
+            return Verdict.FAIL
+        return Verdict.UNDECIDED if any(f.undecided for f in self.findings) else Verdict.OK
+
+    def against(self, baseline: Sequence[Accepted], cluster: Cluster) -> "CheckResult":
+        """The result in which only findings that are not in the baseline count."""
+        new, known, resolved = compare(self.findings, baseline, cluster.agents)
+        gone = tuple(filter(self._looked_for, resolved))
+        return self._replace(findings=tuple(new), baselined=tuple(known), resolved=gone)
+
+    def baseline(self, earlier: Sequence[Accepted] = ()) -> list[Accepted]:
+        """A baseline of its findings. Earlier entries stay if this run did not look for them."""
+        kept = [entry for entry in earlier if not self._looked_for(entry)]
+        entries = kept + accept(self.findings, earlier)
+        return sorted(entries, key=lambda entry: (entry.rule, entry.subject))
+
+    def _looked_for(self, entry: Accepted) -> bool:
+        if self.survival and entry.rule == CheckRule.SURVIVE:
+            return entry.subject.endswith(self.survival.question)
+        return entry.rule in self.rules
+
+
+def check(
+    cluster: Cluster,
+    policy: CheckPolicy | None = None,
+    *,
+    losses: int = 0,
+    by: str = MACHINE,
+    effort: int = DEFAULT_EFFORT,
+    progress: Progress = no_progress,
+    inputs: Inputs | None = None,
+) -> CheckResult:
+    """Run the rules. With `losses`, also lose any so many values of the label `by`.
+
+    `inputs` adds what was found in reading, and gives each finding its file and line.
+    """
+    policy = policy or CheckPolicy()
+    if not cluster.agents and (losses or not (inputs and inputs.queues_only)):
+        hint = "a check of nothing must not pass; is this the right file?"
+        raise InputError("the cluster has no agents", hint=hint)
+    candidates = [
+        *(inputs.rules if inputs else ()),
+        *((*_DRAIN_RULES, *_PLAIN_RULES) if cluster.agents else ()),
+        *(SURVIVAL_RULES if losses else ()),
+    ]
+    rules = tuple(rule for rule in CheckRule if rule in candidates and policy.runs(rule))
+    _refuse_idle(policy, rules, losses)
+    if losses:
+        cluster.label_values(by)
+    findings = [f for rule in rules if rule in _PLAIN_RULES for f in _PLAIN_RULES[rule](cluster)]
+    if not set(rules).isdisjoint(_DRAIN_RULES):
+        findings += _drain_findings(cluster, policy, effort, progress)
+    survival = None
+    if losses:
+        survival, found = survive(cluster, losses, by, effort, progress)
+        findings += found
+    if inputs:
+        places = inputs.loaded.places
+        findings = [f._replace(place=f.record and places.find(*f.record)) for f in findings]
+        findings += inputs.findings
+    return CheckResult(rules, tuple(policy.graded(findings)), survival)
+
+
+def _refuse_idle(policy: CheckPolicy, rules: Sequence[CheckRule], losses: int) -> None:
+    if CheckRule.SURVIVE in policy.only and not losses:
+        raise InputError("the rule `survive` needs a number of losses", hint="add --survive 1")
+    if not rules:
+        hint = "see --rule and --ignore, on the command line and in the settings"
+        raise InputError("none of the chosen rules applies, so nothing was checked", hint=hint)
+
+
+def _drain_findings(
+    cluster: Cluster, policy: CheckPolicy, effort: int, progress: Progress
+) -> Iterator[Finding]:
+    faults = list(budget_faults(Ledger(cluster)))
+    for finding, _ in faults:
+        # If only `undrainable` was chosen, a machine that a budget blocks must still be found.
+        lasting = finding.machines and finding.rule is not CheckRule.NOT_READY
+        unasked = not policy.runs(finding.rule) and finding.rule not in policy.ignore
+        yield finding._replace(rule=CheckRule.UNDRAINABLE) if lasting and unasked else finding
+    if policy.runs(CheckRule.UNDRAINABLE) or policy.runs(CheckRule.NOT_READY):
+        yield from undrainable(_without(cluster, faults), effort, progress)
+    if policy.runs(CheckRule.WINDOW_BLOCKED):
+        passing = [fault for fault in faults if fault.finding.rule is CheckRule.NOT_READY]
+        yield from blocked_windows(_without(cluster, passing), effort, progress)
+
+
+def _without(cluster: Cluster, faults: Iterable[BudgetFault]) -> Cluster:
+    names = {name for fault in faults for name in fault.budgets}
+    kept = {name: budget for name, budget in cluster.budgets.items() if name not in names}
+    return replace(cluster, budgets=kept) if names else cluster

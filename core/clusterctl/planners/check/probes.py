@@ -1,0 +1,46 @@
+"""Asking whether machines can be drained, thousands of times, on one ledger."""
+
+from collections.abc import Sequence
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.plans import DrainPolicy
+from clusterctl.model.verdicts import Effort, Verdict
+from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.drain import adding
+from clusterctl.planners.drain.blockers import judge
+from clusterctl.planners.drain.planner import plan_drain
+from clusterctl.planners.drain.result import DrainResult
+from clusterctl.planners.drain.wave import Attempt, Drainer
+
+_POLICY = DrainPolicy(force=True, delete_local_data=True, directed=True)
+"""The question is whether a plan exists. Work that would be lost has a rule of its own."""
+
+
+class Probe:
+    def __init__(self, cluster: Cluster, effort: int) -> None:
+        self.cluster = cluster
+        self.drainer = Drainer(Ledger(cluster), _POLICY, Effort(effort))
+        self._effort = effort
+
+    def room(self, machines: Sequence[str]) -> Attempt:
+        """Whether the claims find room. Unless that is `ok`, pools may have more to say."""
+        drainer, effort = self.drainer, self.drainer.effort
+        # One hard question must not use up what the others need.
+        effort.left = max(effort.left, self._effort // 50)
+        with effort.limited(effort.left // 2):
+            attempt = judge(drainer, machines)
+        if attempt.verdict is not Verdict.OK and self.cluster.pools and attempt.stranded:
+            added = adding.from_pools(drainer, machines, attempt.stranded, ())
+            with adding.extended(drainer, added):
+                if added and adding.works(drainer, machines):
+                    return Attempt(Verdict.OK)
+        return attempt
+
+    def plan(self, machines: Sequence[str]) -> DrainResult:
+        """The full answer, as `drain` gives it. It reads the whole cluster again."""
+        return plan_drain(self.cluster, machines, _POLICY, effort=self._effort)
+
+
+def for_check(fix: str) -> str:
+    """A fix of `drain`, saying whose flags it means."""
+    return fix.replace("pass --", "drain with --").replace("Pass --", "Drain with --")

@@ -1,0 +1,211 @@
+"""What would make a cluster survive: more machines, or a looser rule. Each is tried in full."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count, islice
+
+from clusterctl.model.agents import Agent
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.constraints import MACHINE
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.plans import Addition
+from clusterctl.model.resources import show, total
+from clusterctl.model.verdicts import Effort, Progress
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.nodes import Node
+from clusterctl.planners.check.clans import noticed_keys
+from clusterctl.planners.check.crashes import Crash
+from clusterctl.planners.check.losses import Losses
+from clusterctl.planners.check.rules import sentence
+from clusterctl.planners.growth import distinct, with_machines
+
+_ZONE_LABELS = ("zone", "topology.kubernetes.io/zone")
+_ON_TRIAL = "\0"
+_MOST_KINDS = 40
+_MOST_CURES = 20
+_STEPS_PER_CURE = 20_000
+_CLAIMS_TO_RECHECK = 600_000
+"""Each full trial reads every claim, so a large cluster gets fewer trials."""
+
+
+class Reinforcer:
+    def __init__(self, search: Losses, losses: int, effort: int, progress: Progress) -> None:
+        self._search, self._losses, self._by = search, losses, search.by
+        self._effort, self._progress = effort, progress
+        self._cluster = cluster = search.crashes.ledger.cluster
+        self._trials = max(4, min(100, _CLAIMS_TO_RECHECK // (1 + len(cluster.claims))))
+        taken = {*cluster.machines, *cluster.agents}
+        self._names = (name for n in count(1) if (name := f"added-{n}") not in taken)
+        self._distinct: dict[frozenset[str], list[str]] = {}
+        self._shown = {self._by, *_ZONE_LABELS} - {MACHINE}
+        """The labels that matter in the machines that are added."""
+
+    def _trial(self, cluster: Cluster, worst: bool = False) -> Losses | None:
+        self._trials -= 1
+        if self._trials < 0:
+            return None
+        self._progress("trying fixes", 0, 0)
+        return Losses(cluster, self._losses, self._by).run(Effort(self._effort), worst=worst)
+
+    def _passes(self, search: Losses | None) -> bool:
+        """Unmodelled rules may keep a question open that no machine can close."""
+        if search is None or search.failed:
+            return False
+        return search.covered and all(crash.doubtful for crash in search.open)
+
+    # More machines
+
+    def machines(self, failed: Sequence[Crash]) -> tuple[Addition, ...]:
+        """Copies of present machines with which no loss fails, though they can be lost too."""
+        search: Losses | None = self._search
+        added: list[Addition] = []
+        while search is not None and failed:
+            more: list[Addition] = []
+            for crash in failed[:_MOST_CURES]:
+                if (cure := self._cure(search, crash, more)) is None:
+                    return ()
+                more += cure
+            added += more
+            search = self._trial(self._grown(added), worst=True)
+            failed = sorted(search.failed, key=lambda c: -len(c.stranded)) if search else ()
+        return self._trimmed(added) if self._passes(search) else ()
+
+    def _grown(self, added: Sequence[Addition]) -> Cluster:
+        """The new machines come on top of what the pools may add."""
+        cluster, pools = with_machines(self._cluster, added), dict(self._cluster.pools)
+        for pool in self._cluster.pools.values():
+            new = [cluster.machines[addition.machine] for addition in added]
+            members = sum(any(pool.select.matches(a.all_labels) for a in agents) for agents in new)
+            pools[pool.id] = pool._replace(max=pool.max + members)
+        return replace(cluster, pools=pools)
+
+    def _trimmed(self, added: list[Addition]) -> tuple[Addition, ...]:
+        """Leave out each machine that later ones have made needless."""
+        for like in dict.fromkeys(addition.like for addition in added):
+            for addition in [each for each in added if each.like == like]:
+                fewer = [each for each in added if each != addition]
+                if not (fewer and self._passes(self._trial(self._grown(fewer)))):
+                    break
+                added = fewer
+        return tuple(added)
+
+    def _cure(self, search: Losses, crash: Crash, extra: list[Addition]) -> list[Addition] | None:
+        """Machines that take what one loss strands, or None if no kind of machine can."""
+        crashes = search.crashes
+        if extra:
+            crash = crashes.play(crash.lost, Effort(_STEPS_PER_CURE), extra)
+        added: list[Addition] = []
+        with crashes.aftermath(crash) as present:
+            nodes, left = list(present), list(crash.stranded)
+            kinds = self._kinds(search, crash)
+            while left:
+                gains = {like: self._gain(search, crash, like, left, nodes) for like in kinds}
+                if not (kinds := [like for like in kinds if gains[like]]):
+                    return None
+                added.append(Addition(next(self._names), max(kinds, key=gains.__getitem__)))
+                nodes += self._fill(search, crash, added[-1], left, nodes)
+                left = [claim for claim in left if claim.id not in crashes.ledger.claims]
+        return added
+
+    def _gain(
+        self, search: Losses, crash: Crash, like: str, left: Sequence[Claim], nodes: list[Node]
+    ) -> int:
+        ledger = search.crashes.ledger
+        with ledger.trial():
+            self._fill(search, crash, Addition(_ON_TRIAL, like), left, nodes)
+            return sum(claim.id in ledger.claims for claim in left)
+
+    def _fill(
+        self,
+        search: Losses,
+        crash: Crash,
+        addition: Addition,
+        left: Sequence[Claim],
+        nodes: list[Node],
+    ) -> list[Node]:
+        crashes = search.crashes
+        new = crashes.add(addition, crash.lost)
+        ordered = any(crashes.ledger.shape_of(claim).is_ordered for claim in left)
+        # Under spread and affinity, a claim on the new machine can open an old one to the next.
+        while crashes.settle(left, nodes + new if ordered else new) and ordered:
+            pass
+        return new
+
+    def _kinds(self, search: Losses, crash: Crash) -> list[str]:
+        """One machine of each kind that the stranded claims can tell apart, the smallest first."""
+        ledger, machines = search.crashes.ledger, self._cluster.machines
+        shapes = {ledger.shape_of(claim) for claim in crash.stranded}
+        keys = frozenset(noticed_keys(shapes) | {self._by})
+        self._shown |= {key for key in keys if not ledger.tallies.is_local(key)}
+        if keys not in self._distinct:
+            self._distinct[keys] = distinct(self._cluster, machines, keys)
+
+        def suits(machine: str) -> bool:
+            with ledger.trial():
+                new = search.crashes.add(Addition(_ON_TRIAL, machine), crash.lost)
+                return any(ledger.eligible(shape, node) for node in new for shape in shapes)
+
+        kinds = islice(filter(suits, self._distinct[keys]), _MOST_KINDS)
+        return sorted(kinds, key=lambda name: sorted(_size(machines[name]).items()))
+
+    # Words
+
+    def advice(
+        self, added: Sequence[Addition], workload: str | None, claims: Sequence[Claim]
+    ) -> str:
+        """The fixes that worked, for one cause."""
+        fixes = [*self._looser(workload)] if workload else []
+        if added:
+            copies = Counter(addition.like for addition in added)
+            parts = [f"{counted(n, 'machine')} like {self._describe(m)}" for m, n in copies.items()]
+            fixes.append(f"add {listed(parts, 8)}")
+        if not fixes:
+            return "No number of machines like the present ones was found that helps."
+        return sentence("; or ".join(fixes))
+
+    def _describe(self, machine: str) -> str:
+        agents = self._cluster.machines[machine]
+        labels = [f"{k}={v}" for k, v in sorted(agents[0].labels.items()) if k in self._shown]
+        return f"{machine} ({'; '.join([show(_size(agents)), *labels])})"
+
+    def _looser(self, workload: str) -> Iterator[str]:
+        """The mildest change to the workload's own rules after which it is never stranded."""
+        cluster = self._cluster
+        jobs = [job for job in cluster.jobs.values() if job.lasting_name == workload]
+        changes = [dict(_loosenings(job)) for job in jobs]
+        for words in dict.fromkeys(words for each in changes for words in each):
+            changed = {j.id: each.get(words, j) for j, each in zip(jobs, changes, strict=True)}
+            search = self._trial(replace(cluster, jobs={**cluster.jobs, **changed}), worst=True)
+            if search is not None and search.covered:
+                stranded = {c.job for crash in search.failed + search.open for c in crash.stranded}
+                if stranded.isdisjoint(changed):
+                    yield words
+                    return
+
+
+def _loosenings(job: Job) -> Iterator[tuple[str, Job]]:
+    name = job.lasting_name
+    if job.spread:
+        honouring = tuple(rule._replace(honor_taints=True) for rule in job.spread)
+        words = f"set honor_taints (nodeTaintsPolicy: Honor) in the spread of {name}"
+        yield words, job._replace(spread=honouring)
+        wider = tuple(rule._replace(max_skew=rule.max_skew + 1) for rule in job.spread)
+        yield f"raise the max_skew of {name} by 1", job._replace(spread=wider)
+    for key, most in job.max_per.items():
+        words = f"allow {most + 1} instances of {name} per {key}"
+        yield words, job._replace(max_per={**job.max_per, key: most + 1})
+    softer = {
+        "spread": job._replace(spread=()),
+        "anti_affinity": job._replace(anti_affinity=()),
+        "affinity": job._replace(affinity=()),
+        "where": job._replace(where=()),
+        "require": job._replace(require={}),
+    }
+    for field, changed in softer.items():
+        if getattr(job, field):
+            yield f"drop the `{field}` of {name}, or make it a soft rule", changed
+
+
+def _size(agents: Sequence[Agent]) -> dict[str, int]:
+    return total(agent.resources for agent in agents)

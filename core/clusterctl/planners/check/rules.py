@@ -1,0 +1,118 @@
+"""The rules of `check`, what they find, and a team's choice among them."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from clusterctl.model.errors import Place, unknown
+
+Severity = Literal["error", "warning"]
+
+
+class CheckRule(StrEnum):
+    """Settings and baselines hold these names, so they never change."""
+
+    UNDRAINABLE = "undrainable"
+    BUDGET_NEVER_ALLOWS = "budget-never-allows"
+    OVERLAPPING_BUDGETS = "overlapping-budgets"
+    OVER_COMMITTED = "over-committed"
+    WINDOW_BLOCKED = "window-blocked"
+    INVALID_QUEUE = "invalid-queue"
+    SURVIVE = "survive"
+    NOT_READY = "not-ready"
+    LOST_WORK = "lost-work"
+    NEVER_FITS = "never-fits"
+    EXCESS_GUARANTEES = "excess-guarantees"
+    SUSPICIOUS_UNIT = "suspicious-unit"
+    UNMODELLED = "unmodelled"
+    PARTIAL_DUMP = "partial-dump"
+    SUSPICIOUS_QUEUE = "suspicious-queue"
+    BELOW_BUDGET = "below-budget"
+    MISSING_LABEL = "missing-label"
+
+    @classmethod
+    def named(cls, name: str, place: Place | None = None) -> "CheckRule":
+        try:
+            return cls(name)
+        except ValueError:
+            raise unknown("rule", name, map(str, cls), place) from None
+
+
+ERRORS = frozenset(
+    {
+        CheckRule.UNDRAINABLE,
+        CheckRule.BUDGET_NEVER_ALLOWS,
+        CheckRule.OVERLAPPING_BUDGETS,
+        CheckRule.OVER_COMMITTED,
+        CheckRule.WINDOW_BLOCKED,
+        CheckRule.INVALID_QUEUE,
+        CheckRule.SURVIVE,
+    }
+)
+"""The rules whose findings fail the check by default. The others warn."""
+
+SURVIVAL_RULES = frozenset({CheckRule.SURVIVE, CheckRule.BELOW_BUDGET, CheckRule.MISSING_LABEL})
+
+
+class Finding(NamedTuple):
+    """One cause of trouble, however many machines it affects."""
+
+    rule: CheckRule
+    subject: str
+    """A name that outlives a deploy: a workload's or a budget's, not an instance's."""
+    message: str
+    fix: str
+    record: tuple[str, str] | None = None
+    """The section and id of the record to change."""
+    machines: tuple[str, ...] = ()
+    """The machines that it keeps from draining."""
+    undecided: bool = False
+    """The rule could not tell. Such a finding never fails the check, and never lets it pass."""
+    excusable: bool = True
+    """A baseline may accept it. A search that ran out could be hiding anything."""
+    like: str | None = None
+    """If the subject is an agent: what a replacement would have in common with it."""
+    severity: Severity = "warning"
+    place: Place | None = None
+
+
+class CheckPolicy(NamedTuple):
+    """Which rules run, and which of them fail the check."""
+
+    only: frozenset[CheckRule] = frozenset()
+    """Empty means all."""
+    ignore: frozenset[CheckRule] = frozenset()
+    severities: Mapping[CheckRule, Severity] = MappingProxyType({})
+    strict: bool = False
+    """Warnings count as errors."""
+
+    def runs(self, rule: CheckRule) -> bool:
+        # Asking for losses chooses their rules.
+        chosen = not self.only or rule in self.only or rule in SURVIVAL_RULES
+        return chosen and rule not in self.ignore
+
+    def graded(self, findings: Iterable[Finding]) -> list[Finding]:
+        """The findings of the rules that run, with their severities, the gravest first."""
+        order = {rule: index for index, rule in enumerate(CheckRule)}
+        kept = [self._graded(finding) for finding in findings if self.runs(finding.rule)]
+        return sorted(kept, key=lambda f: (f.severity, not f.undecided, order[f.rule], f.subject))
+
+    def _graded(self, finding: Finding) -> Finding:
+        chosen = self.severities.get(finding.rule)
+        if finding.undecided:
+            # A question need not hold up the check if its worst answer would not.
+            waived = chosen == "warning" and not self.strict
+            # That the label is missing is a fact, and a team may rank it as it likes.
+            ranked = chosen is not None and finding.rule is CheckRule.MISSING_LABEL
+            if not (waived or ranked):
+                return finding
+        usual: Severity = "error" if finding.rule in ERRORS else "warning"
+        return finding._replace(
+            severity="error" if self.strict else chosen or usual, undecided=False
+        )
+
+
+def sentence(clause: str) -> str:
+    """Words that start with no name, as a sentence."""
+    return clause[:1].upper() + clause[1:] + "." * (not clause.endswith((".", "?")))

@@ -1,0 +1,69 @@
+"""Maintenance windows whose machines cannot go down together."""
+
+from collections.abc import Iterator, Sequence
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.maintenance import Window
+from clusterctl.model.verdicts import Progress, Verdict
+from clusterctl.model.words import listed
+from clusterctl.planners.check.probes import Probe, for_check
+from clusterctl.planners.check.rules import CheckRule, Finding
+from clusterctl.planners.drain.holds import holds
+
+_MOST_BLOCKERS = 2
+
+
+def blocked_windows(cluster: Cluster, effort: int, progress: Progress) -> Iterator[Finding]:
+    """Each window that is not over, then those that are fine alone but are open together."""
+    windows = [
+        window for window in cluster.maintenance.values() if _open_with(cluster, window, [window])
+    ]
+    if not windows:
+        return
+    probe, fine = Probe(cluster, effort), []
+    for done, window in enumerate(windows):
+        progress("trying each window", done, len(windows))
+        if finding := _judged(probe, [window]):
+            yield finding
+        if finding is None or finding.undecided:
+            fine.append(window)
+    groups = {
+        tuple(w.id for w in group): group for w in fine if (group := _open_with(cluster, w, fine))
+    }
+    for names, group in groups.items():
+        is_largest = not any(set(names) < set(others) for others in groups)
+        if len(group) > 1 and is_largest and (finding := _judged(probe, group)):
+            yield finding
+
+
+def _open_with(cluster: Cluster, window: Window, windows: Sequence[Window]) -> list[Window]:
+    """The windows that are open when this one opens, or now if that is later."""
+    moment = max(cluster.now, window.unavailability.start)
+    return [other for other in windows if other.unavailability.overlaps(moment, moment + 1)]
+
+
+def _judged(probe: Probe, windows: Sequence[Window]) -> Finding | None:
+    scheduled = (machine for window in windows for machine in window.machines)
+    machines = [name for name in dict.fromkeys(scheduled) if name in probe.cluster.machines]
+    if not holds(probe.drainer, machines) and probe.room(machines).verdict is Verdict.OK:
+        return None
+    result = probe.plan(machines)
+    if result.verdict is Verdict.OK:
+        return None
+    names, undecided = sorted(window.id for window in windows), result.verdict is Verdict.UNDECIDED
+    overlap = f"The windows {listed(names)} overlap. " * (len(names) > 1)
+    verb = "may not be able to go down" if undecided else "cannot go down"
+    verb += " together" * (len(machines) > 1)
+    blockers = result.blockers[:_MOST_BLOCKERS]
+    causes = " ".join(f"{each.subject} ({each.rule}): {each.message}" for each in blockers)
+    fixes = ["Move the windows apart."] * (len(names) > 1 and not undecided)
+    fixes += [for_check(blocker.fix) for blocker in blockers[:1]]
+    return Finding(
+        CheckRule.WINDOW_BLOCKED,
+        " + ".join(names),
+        f"{overlap}{listed(machines)} {verb}. {causes}",
+        " Or: ".join(fixes),
+        ("maintenance", windows[-1].id),
+        undecided=undecided,
+        excusable=all(blocker.rule != "effort" for blocker in result.blockers),
+    )
