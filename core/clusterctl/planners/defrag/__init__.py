@@ -1,0 +1,1 @@
+"""Making room for one waiting job, at the least cost in lost work."""

@@ -1,0 +1,139 @@
+"""Making room on one agent by taking away only the claims that are in the way."""
+
+from collections.abc import Generator, Hashable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.plans import Fate, Step
+from clusterctl.model.timing import Mode
+from clusterctl.model.verdicts import Verdict
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.packing import pack
+from clusterctl.placement.packing.site import Site, bare, size_class
+from clusterctl.planners.drain.guarantees import has_room_to_spare
+from clusterctl.planners.drain.holds import own_holds
+from clusterctl.planners.drain.sequencing import sequence
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.planners.timing.stopping import loses_work, lost_work
+from clusterctl.scheduling.preemption.best import Best
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.policy import Cost, Request
+
+_MOST_TRIED = 10
+
+
+class Clearing(NamedTuple):
+    node: Node
+    steps: tuple[Step, ...]
+    is_robust: bool
+    """It is proved to work wherever else a scheduler puts the claims."""
+
+
+class Clearer(Best):
+    """A preemption policy whose victims need not rank lower, but must have somewhere to go.
+
+    With `lossy`, batch work may be stopped too. A set of victims that overdraws a budget goes in
+    several steps.
+    """
+
+    def __init__(self, drainer: Drainer, mode: Mode, lossy: bool) -> None:
+        super().__init__(drainer.ledger, break_budgets=True)
+        self.budgets = drainer.budgets
+        self.is_exhaustive = True
+        """Whether every clearing that was passed over is known not to work."""
+        self._drainer = drainer
+        self._mode: Mode = mode
+        self._lossy = lossy
+        self._homes: dict[Hashable, list[str]] = {}
+
+    def clearings(self, job: str, nodes: Sequence[Node]) -> Generator[Clearing, None, None]:
+        """The cheapest first. Each is carried out on the ledger until the next is asked for."""
+        drainer, left = self._drainer, list(nodes)
+        finder = SlotFinder(self, drainer.effort, drainer.unknown)
+        for _ in range(_MOST_TRIED):
+            search = finder.search(job, left)
+            found = search.cheapest()
+            self.is_exhaustive &= not search.request.cut_short
+            if found is None:
+                return
+            if found.victims:
+                with self.ledger.trial():
+                    if clearing := self._carry_out(search.request, found.node, found.victims):
+                        yield clearing
+            self.is_exhaustive = False
+            left.remove(found.node)
+
+    def may_evict(self, job: Job, claim: Claim) -> bool:
+        drainer, fate = self._drainer, self._drainer.fate(claim)
+        if fate is None or own_holds(drainer, claim) or self.budgets.broken_by([claim]):
+            return False
+        if fate != "gone" and loses_work(self.ledger.jobs[claim.job]) and not self._lossy:
+            return False
+        return fate != "move" or self._has_another_home(claim)
+
+    def _has_another_home(self, claim: Claim) -> bool:
+        """A quick test by size and labels, which spares a full cluster most of the search."""
+        site = self._site()
+        shape = site.item(claim).shape
+        if (key := size_class(shape)) not in self._homes:
+            plain = bare(shape)
+            homes = (node.id for node in site.nodes if site.fits(plain, node))
+            self._homes[key] = list(islice(homes, 2))
+        return any(home != claim.agent for home in self._homes[key])
+
+    def priority(self, claim: Claim) -> int:
+        return 0
+
+    def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
+        if self.budgets.broken_by(claim for claim in victims if self._fate(claim) != "move"):
+            return False
+        return self._targets(request, victims) is not None
+
+    def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
+        cluster = self.ledger.cluster
+        lost = sum(lost_work(cluster, claim, self._mode, cluster.now) for claim in victims)
+        return float(lost), *self.harm(victims)[1:]
+
+    def _fate(self, claim: Claim) -> Fate:
+        return self._drainer.fate(claim) or "move"
+
+    def _site(self, *closed: str) -> Site:
+        drainer = self._drainer
+        return Site(self.ledger, drainer.effort, drainer.unknown, drainer.nodes, closed)
+
+    def _targets(self, request: Request, victims: Sequence[Claim]) -> dict[str, Node] | None:
+        """Where the victims that move can go, and keep out of the job's way."""
+        ledger, effort = self.ledger, self._drainer.effort
+        if not (moving := [claim for claim in victims if self._fate(claim) == "move"]):
+            return {}
+        if not effort.spend(len(victims)):
+            self.is_exhaustive = False
+            return None
+        node = ledger.nodes[victims[0].agent]
+        with ledger.trial():
+            for claim in victims:
+                ledger.evict(claim.id)
+            if self.admits(request, node):
+                ledger.place(Claim("\0", request.job.id, node.id))
+            others = self._site(node.id).open_nodes()
+            packing = pack(ledger, moving, effort, request.unknown, others)
+        self.is_exhaustive &= packing.verdict is not Verdict.UNDECIDED
+        if packing.verdict is not Verdict.OK:
+            return None
+        return {claim.id: ledger.nodes[claim.agent] for claim in packing.placed}
+
+    def _carry_out(self, request: Request, node: Node, victims: list[Claim]) -> Clearing | None:
+        ledger, site = self.ledger, self._site(node.id)
+        victims = sorted(victims, key=lambda claim: claim.id)
+        fates = {claim.id: self._fate(claim) for claim in victims}
+        # What the search has found must not be lost because the search used up the effort.
+        with site.effort.granted(max(site.effort.left, 100_000)):
+            if (targets := self._targets(request, victims)) is None:
+                return None
+            with ledger.trial():
+                moving = [site.item(ledger.evict(name)) for name in targets]
+                is_robust = has_room_to_spare(site, moving)
+            moves = {site.item(claim): targets.get(claim.id) for claim in victims}
+            steps = sequence(self._drainer, site, moves, fates)
+        return None if steps is None else Clearing(node, steps, is_robust)

@@ -1,0 +1,85 @@
+"""Why no room can be made for a job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from clusterctl.model.jobs import Job
+from clusterctl.model.resources import show
+from clusterctl.model.verdicts import Blocker
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.reasons import Rule
+from clusterctl.placement.survey import survey
+from clusterctl.planners.drain.blockers import explain, judge
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.scheduling.accounts import Accounts
+
+_MOST_EXPLAINED = 3
+_STEPS_TO_EXPLAIN = 50_000
+
+
+def over_limit(ledger: Ledger, job: Job) -> Blocker | None:
+    if not any(role.limit for role in ledger.cluster.roles.values()):
+        return None
+    members = job.pending if job.gang else 1
+    asked = {name: members * amount for name, amount in job.resources.items()}
+    if (account := Accounts(ledger).of(job).limiting(asked)) is None:
+        return None
+    role = account.role
+    held = {name: account.held.get(name, 0) for name in role.limit}
+    needed = {name: held[name] + asked.get(name, 0) for name in role.limit}
+    message = f"{job.id} waits for its role's limit: {role.id} holds {show(held)} of"
+    fix = f"Raise the limit of {role.id} to {show(needed)}."
+    return Blocker("limit", job.id, f"{message} {show(role.limit)}.", fix)
+
+
+def hopeless(ledger: Ledger, job: Job) -> Blocker | None:
+    """If the job would fit nowhere even with every machine drained."""
+    cluster = ledger.cluster
+    staying = {n: c for n, c in cluster.claims.items() if cluster.jobs[c.job].on_drain == "stay"}
+    empty = Ledger(replace(cluster, claims=staying))
+    shape = empty.shape(job.id)
+    if shape.is_ordered or any(empty.fits(shape, node, True) for node in empty.nodes.values()):
+        return None
+    found = survey(empty, shape)
+    if found.rule is Rule.AGENT_STATE and found.nearest:
+        fix = "Put a machine that is large enough back in use."
+    elif found.rule is Rule.RESOURCES:
+        short = show(found.objections[0].short)
+        fix = f"Ask for {short} less, or add a machine with that much more than {found.nearest}."
+    else:
+        fix = f"Relax that rule, or add a machine that meets it and has {show(job.resources)}."
+    message = f"{job.id} would not fit even an empty machine: {found}."
+    return Blocker(str(found.rule), job.id, message, fix)
+
+
+def in_doubt(drainer: Drainer, job: Job, agent: str) -> Blocker:
+    ledger = drainer.ledger
+    reasons = ledger.reasons(ledger.shape(job.id), ledger.nodes[agent])
+    doubts = [reason.message for reason in reasons if reason.rule is Rule.UNMODELLED]
+    doubt = listed(doubts) or "a claim that would move, or its new agent, has an unmodelled rule"
+    message = f"There could be room on {agent}, but {doubt}."
+    fix = "Check the rule yourself, then pass --assume-movable."
+    return Blocker(str(Rule.UNMODELLED), job.id, message, fix)
+
+
+def no_way(drainer: Drainer, job: Job, machines: Sequence[str], is_proved: bool) -> list[Blocker]:
+    """The summary, then what blocks the cheapest of the machines that could hold the job."""
+    found = survey(drainer.ledger, drainer.ledger.shape(job.id))
+    fix = f"Add a machine with {show(job.resources)} free (--add 1 --like MACHINE)"
+    if machines:
+        how = "makes" if is_proved else "was found to make"
+        message = (
+            f"{counted(len(machines), 'machine')} could hold it, but no drain and no eviction of"
+            f" single claims {how} the room"
+        )
+        fix += ", or lift a blocker below." if is_proved else ", or raise --effort."
+    else:
+        message, fix = "None of the selected machines could hold it", f"{fix}, or select others."
+    rule = "no-room" if is_proved else "search"
+    blockers = [Blocker(rule, job.id, f"{message}. As things are, it is {found}.", fix)]
+    for machine in machines[:_MOST_EXPLAINED]:
+        with drainer.effort.granted(_STEPS_TO_EXPLAIN):
+            for blocker in explain(drainer, [machine], judge(drainer, [machine]).verdict):
+                blockers.append(blocker._replace(message=f"On {machine}: {blocker.message}"))
+    return blockers
