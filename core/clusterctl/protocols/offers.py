@@ -62,7 +62,8 @@ def _number(name: str) -> int:
     return int(digits) if is_ours else 0
 
 
-def _using_up(cluster: Cluster, names: Iterable[str]) -> int:
+def using_up(cluster: Cluster, names: Iterable[str]) -> int:
+    """What `offers_made` must be so that these ids are never given out again."""
     return max(cluster.offers_made, max(map(_number, names), default=0))
 
 
@@ -74,7 +75,7 @@ def state_of(cluster: Cluster, name: str) -> State:
 
 def make(cluster: Cluster, offers: Sequence[Offer]) -> Cluster:
     made = {offer.id: offer for offer in offers}
-    return replace(cluster, offers={**cluster.offers, **made}, offers_made=_using_up(cluster, made))
+    return replace(cluster, offers={**cluster.offers, **made}, offers_made=using_up(cluster, made))
 
 
 def named(
@@ -141,7 +142,7 @@ def end(
         cluster,
         offers={name: offer for name, offer in cluster.offers.items() if name not in gone},
         offer_filters=tuple(each for each in filters if each.until > cluster.now),
-        offers_made=_using_up(cluster, gone),
+        offers_made=using_up(cluster, gone),
     )
 
 

@@ -1,6 +1,6 @@
 """The allocator: it serves waiting requests one instance at a time, as room allows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from clusterctl.model.agents import Agent
 from clusterctl.model.fields import EMPTY, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Window
+from clusterctl.model.offers import Offer
 from clusterctl.model.roles import Role, lineage
+from clusterctl.model.verdicts import DEFAULT_EFFORT
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
@@ -27,6 +29,8 @@ class Policy(NamedTuple):
     strategy: Strategy = Pack()
     holds_guarantees: bool = True
     """Keep enough room idle to meet every guarantee, even of a role that asks for nothing."""
+    effort: int = DEFAULT_EFFORT
+    """The steps allowed for seating one gang, where that takes a search."""
 
 
 DEFAULT_POLICY = Policy()
@@ -51,12 +55,13 @@ class Allocator:
         self.headroom = Headroom(ledger, self.accounts)
         self.requests: dict[Request, None] = {}
         """Those that wait, oldest first."""
-        self.seats = Seats(ledger, policy.strategy)
+        self.seats = Seats(ledger, policy.strategy, policy.effort)
         self._queues = Queues(self.accounts, policy.order)
         self._kinds = Kinds(ledger, self.seats.fits)
         self._relations = ledger.relations
         self._ages = count()
         self._numbers: dict[str, int] = {}
+        self._spoken_for: set[str] = set()
         self._freed: dict[Node, None] = {}
         self._kept = self.seats.kept
         self._outbid: set[Request] = set()
@@ -83,6 +88,8 @@ class Allocator:
         rank = (-shape.job.priority, age, next(self._ages))
         request = Request(shape, self.accounts.of(shape.job), instances, claim, rank)
         self.requests[request] = None
+        if claim:
+            self._spoken_for.add(claim.id)
         self._file(request)
         self._may_be_owed = True
         return request
@@ -104,6 +111,8 @@ class Allocator:
         request.count = 0 if instances is None else max(0, request.count - instances)
         if not request.count:
             del self.requests[request]
+            if request.claim:
+                self._spoken_for.discard(request.claim.id)
             self._queues.drop(request)
             self._kinds.leave(request.lane.kind)
             if request in self._kept.values():
@@ -111,6 +120,10 @@ class Allocator:
                     self.keep_for(node.id, None)
         elif instances and request.shape.job.gang:
             self._refile()
+
+    def heads(self, account: Account) -> Iterator[Request]:
+        """A framework's first request of each kind, in order. Change nothing while reading it."""
+        return self._queues.heads(account)
 
     def keep_for(self, agent: str, request: Request | None) -> None:
         """Close an agent to all but one request, until that is served there or waits no more.
@@ -135,12 +148,13 @@ class Allocator:
         self._book(claim, self.ledger.nodes[claim.agent], -1)
         return claim
 
-    def hold(self, agent: str, resources: Resources, role: str | None, framework: str) -> None:
-        """Take room for an offer, and count it as the framework's."""
-        self.ledger.hold(agent, resources, role)
-        account = self.accounts.framework(role, framework)
-        account.charge(resources, allocations=1)
-        self._changed(self.ledger.nodes[agent], account, 1)
+    def hold(self, offer: Offer) -> None:
+        """Take an offer's room, and count it as its framework's."""
+        role = offer.role_in(self.ledger.cluster.frameworks)
+        self.ledger.hold_offer(offer)
+        account = self.accounts.framework(role, offer.framework)
+        account.charge(offer.resources, allocations=1)
+        self._changed(self.ledger.nodes[offer.agent], account, 1)
 
     def _book(self, claim: Claim, node: Node, sign: int) -> None:
         if self._kinds.claim_moved(claim.job, sign):
@@ -318,7 +332,7 @@ class Allocator:
     def new_claim_id(self, job: str) -> str:
         """`JOB.N`, with a number that is free and that it has not given out before."""
         number = self._numbers.get(job, 0)
-        while (name := f"{job}.{number}") in self.ledger.claims:
+        while (name := f"{job}.{number}") in self.ledger.claims or name in self._spoken_for:
             number += 1
         self._numbers[job] = number + 1
         return name

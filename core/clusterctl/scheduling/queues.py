@@ -182,6 +182,11 @@ class Queues:
             if queue and queue.parent:
                 queue.parent._moved[queue] = None
 
+    def heads(self, account: Account) -> Iterator[Request]:
+        if queue := self._queues.get(account):
+            self._sort(queue)
+            yield from (member.first for member in queue._line)
+
     def new_round(self) -> None:
         self._round += 1
 

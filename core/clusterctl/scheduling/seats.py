@@ -3,10 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from clusterctl.model.fields import Instant, Resources
+from clusterctl.model.constraints import MACHINE
+from clusterctl.model.fields import EMPTY, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Unavailability, Window
 from clusterctl.model.resources import excess
+from clusterctl.model.verdicts import Effort, Verdict
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
@@ -17,9 +19,9 @@ from clusterctl.scheduling.strategies import Strategy
 
 
 class Seats:
-    def __init__(self, ledger: Ledger, strategy: Strategy) -> None:
+    def __init__(self, ledger: Ledger, strategy: Strategy, effort: int) -> None:
+        self._effort = effort
         self._ledger = ledger
-        self._strategy = strategy
         self.ranking = Ranking(ledger, strategy)
         self.now = ledger.cluster.now
         self.kept: dict[Node, Request] = {}
@@ -62,10 +64,15 @@ class Seats:
         if count == 1:
             node, reserved = self._choose(shape, reserved)
             return [node] if node and not reserved else []
-        nodes = self._greedily(shape, count, reserved)
-        return nodes if len(nodes) == count else []
+        nodes, left = self.greedily(shape, count, reserved)
+        if len(nodes) < count and not reserved and choices_matter(shape):
+            return self.search(shape, count)[1]
+        return nodes if len(nodes) == count and not left else []
 
-    def _greedily(self, shape: Shape, count: int, reserved: Resources) -> list[Node]:
+    def greedily(
+        self, shape: Shape, count: int, reserved: Resources = EMPTY
+    ) -> tuple[list[Node], Resources]:
+        """The agents for as many as the strategy finds room for, and what is left of `reserved`."""
         nodes: list[Node] = []
         with self._ledger.trial():
             while len(nodes) < count:
@@ -77,12 +84,23 @@ class Seats:
                 nodes.append(node)
         for node in nodes:
             self.ranking.touch(node)
-        return [] if reserved else nodes
+        return nodes, reserved
+
+    def search(self, shape: Shape, count: int, unknown: bool = False) -> tuple[Verdict, list[Node]]:
+        """Agents for a gang by complete search, or a proof that there are none."""
+        from clusterctl.placement.packing import pack
+
+        ledger = self._ledger
+        nodes = [node for node in ledger.nodes.values() if self.is_open(shape, node)]
+        claims = [_stand_in(shape, number, "") for number in range(count)]
+        with ledger.trial():
+            packing = pack(ledger, claims, Effort(self._effort), unknown, nodes)
+        return packing.verdict, [ledger.nodes[claim.agent] for claim in packing.placed]
 
     def _choose(self, shape: Shape, reserved: Resources) -> tuple[Node | None, Resources]:
         """The agent for one instance, and how much must still come from reservations."""
         if not reserved:
-            return self._strategy.choose(shape, self.fitting(shape), self._ledger), reserved
+            return next(self.fitting(shape), None), reserved
 
         def left(node: Node) -> Resources:
             usable = reserved_for(shape.role, node)
@@ -93,6 +111,12 @@ class Seats:
 
         node = min(self.fitting(shape), key=distance, default=None)
         return node, left(node) if node else reserved
+
+
+def choices_matter(shape: Shape) -> bool:
+    """Whether the place of one instance can decide how many more of the same will fit."""
+    keys = {*shape.job.max_per, *(term.per for term in shape.job.anti_affinity)}
+    return shape.is_ordered or len(keys - {MACHINE}) > 1
 
 
 def _stand_in(shape: Shape, number: int, agent: str) -> Claim:

@@ -1,8 +1,10 @@
 """Policies for choosing among the agents that a job fits."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+from clusterctl.model.fields import EMPTY
 from clusterctl.model.resources import PORTS
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
@@ -13,42 +15,66 @@ _FINENESS = 40
 
 
 class Strategy:
-    """An order of agents, and a choice among those that fit. As it stands: first fit."""
+    """An order of agents, in which the first that fits is taken. As it stands: file order."""
 
     def key(self, node: Node, ledger: Ledger) -> Any:
         """Lower comes first; ties go by file order. It may depend on this agent alone."""
         return 0
 
-    def choose(self, shape: Shape, fitting: Iterator[Node], ledger: Ledger) -> Node | None:
-        """One of the agents that fit, which are found on demand, in order."""
-        return next(fitting, None)
-
 
 class Pack(Strategy):
-    """The fullest agent, keeping those with scarce resources such as GPUs until last."""
+    """The fullest agent, keeping until last those that other work cannot do without.
+
+    Those are agents with a scarce resource, such as GPUs, and then the ones under most `pressure`.
+    """
+
+    def __init__(self, pressure: Mapping[str, int] = EMPTY) -> None:
+        self._pressure = pressure
 
     def key(self, node: Node, ledger: Ledger) -> Any:
-        return _scarce(node, ledger), _emptiness(node, ledger)
+        scarce = unused = 0
+        for name, size in node.agent.resources.items():
+            if size and name not in _COMMON:
+                scarce += 1
+                unused += node.free[ledger.dimensions[name]]
+        return scarce, self._pressure.get(node.id, 0), unused, _emptiness(node)
 
 
 class Spread(Strategy):
     """The emptiest agent."""
 
     def key(self, node: Node, ledger: Ledger) -> Any:
-        return -_emptiness(node, ledger)
+        return -_emptiness(node)
 
 
-def _scarce(node: Node, ledger: Ledger) -> tuple[int, int]:
-    """How many scarce resources it has, and how much of them is free."""
-    names = [name for name, size in node.agent.resources.items() if size and name not in _COMMON]
-    return len(names), sum([node.free[ledger.dimensions[name]] for name in names])
+def pressure(ledger: Ledger) -> dict[str, int]:
+    """How much pending work depends on each agent.
+
+    Jobs that are eligible for the same agents press on each of them with the ratio of what they
+    ask for to what is free there, in the resource where that is highest.
+    """
+    groups: dict[Hashable, tuple[Shape, Counter[int]]] = {}
+    for job in ledger.jobs.values():
+        if job.pending:
+            shape = ledger.shape(job.id)
+            _, asked = groups.setdefault(shape.reach, (shape, Counter()))
+            asked.update({dimension: amount * job.pending for dimension, amount in shape.demand})
+    result: Counter[str] = Counter()
+    for shape, asked in groups.values() if len(groups) > 1 else ():
+        nodes = [node for node in ledger.nodes.values() if ledger.eligible(shape, node)]
+        ratios = [
+            (amount << _FINENESS) // max(1, sum([node.free[dimension] for node in nodes]))
+            for dimension, amount in asked.items()
+        ]
+        result.update(dict.fromkeys([node.id for node in nodes], max(ratios, default=0)))
+    return result
 
 
-def _emptiness(node: Node, ledger: Ledger) -> int:
+def _emptiness(node: Node) -> int:
     """The mean free part of its resources, in fixed point."""
-    parts = [
-        (free << _FINENESS) // size
-        for free, size in zip(node.free, node.capacity, strict=True)
-        if size
-    ]
-    return sum(parts) // len(parts) if parts else 0
+    parts = count = 0
+    for dimension, size in enumerate(node.capacity):
+        if size:
+            parts += (node.free[dimension] << _FINENESS) // size
+            count += 1
+    return parts // count if count else 0

@@ -1,0 +1,173 @@
+"""The result of `allocate`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from clusterctl.model.allocations import Waiting
+from clusterctl.model.fields import Resources
+from clusterctl.model.jobs import Claim
+from clusterctl.model.resources import decimal, in_order, number, numbers, show_amount
+from clusterctl.model.verdicts import Blocker
+from clusterctl.model.words import counted, listed
+from clusterctl.planners.allocate.planner import AllocatePolicy, AllocateResult
+from clusterctl.planners.allocate.standings import Gain, Holding, Standing, gains
+from clusterctl_cli.screen import Screen, Styled
+from clusterctl_cli.views import maintenance, offers
+
+_MOST_JOBS = 12
+_MOST_WAITING = 8
+
+
+def document(result: AllocateResult, baseline: AllocateResult | None) -> dict[str, Any]:
+    comparison = (
+        {"comparison": list(map(_gain, gains(baseline.roles, result.roles)))} if baseline else {}
+    )
+    return {
+        "kind": "allocate",
+        "verdict": result.verdict.value,
+        "placements": offers.placement_documents(result.plan.placements),
+        "unplaced": list(map(_waiting, result.unplaced)),
+        "offers": [offers.offer_document(result.cluster, offer) for offer in result.plan.offers],
+        "inverse_offers": list(map(maintenance.offer_document, result.inverse_offers)),
+        "roles": [{"role": s.role, **_terms(s), **_figures(s)} for s in result.roles],
+        "frameworks": [
+            {"framework": s.framework, "role": s.role, **_figures(s)} for s in result.frameworks
+        ],
+        **comparison,
+        "warnings": [notice._asdict() for notice in result.warnings],
+    }
+
+
+def _waiting(waiting: Waiting) -> dict[str, Any]:
+    why = {"reason": waiting.reason, "message": waiting.message, "fix": waiting.fix}
+    return {"job": waiting.job, "count": waiting.instances, **why}
+
+
+def _terms(standing: Standing) -> dict[str, Any]:
+    terms = standing.terms
+    quota = {"guarantee": numbers(terms.guarantee), "limit": numbers(terms.limit)}
+    return {"weight": number("weight", terms.weight), **quota}
+
+
+def _figures(standing: Standing) -> dict[str, Any]:
+    holdings = {"before": _holding(standing.before), "after": _holding(standing.after)}
+    return {**holdings, "placed": standing.placed, "waiting": standing.waiting}
+
+
+def _holding(holding: Holding) -> dict[str, Any]:
+    return {"share": float(holding.share), "resources": numbers(holding.resources)}
+
+
+def _gain(gain: Gain) -> dict[str, Any]:
+    shares = {"share_without": float(gain.without), "share_with": float(gain.share)}
+    return {"role": gain.role, **shares, "more_placed": gain.more_placed}
+
+
+def show(
+    screen: Screen, result: AllocateResult, policy: AllocatePolicy, baseline: AllocateResult | None
+) -> None:
+    screen.verdict(result.verdict, _summary(result, policy))
+    if result.roles:
+        _show_roles(screen, result)
+    elif any(standing.framework for standing in result.frameworks):
+        screen.blank()
+        rows = [[s.framework or "(none)", *_cells(s)] for s in result.frameworks]
+        screen.table(["Framework", *_COLUMNS], rows)
+    if baseline:
+        _show_gains(screen, gains(baseline.roles, result.roles))
+    if result.plan.placements:
+        _show_placements(screen, result.plan.placements)
+    if result.unplaced:
+        _show_waiting(screen, result)
+    offers.show_offers(screen, result.cluster, result.plan.offers, "Offers")
+    maintenance.show_offers(screen, result.cluster, result.inverse_offers)
+
+
+def _summary(result: AllocateResult, policy: AllocatePolicy) -> str:
+    placed, waiting = len(result.plan.placements), sum(w.instances for w in result.unplaced)
+    summary = "nothing is pending"
+    if placed or waiting:
+        summary = f"{placed:,} of {counted(placed + waiting, 'pending instance')} placed"
+        summary += f"; {counted(waiting, 'waits', 'wait')}" if waiting else ""
+    return summary + (f"; {counted(len(result.plan.offers), 'offer')} made" * policy.offers)
+
+
+_COLUMNS = (">Before", ">After", ">Placed", ">Waiting")
+
+
+def _cells(standing: Standing) -> list[object]:
+    shares = [f"{float(holding.share):.1%}" for holding in (standing.before, standing.after)]
+    return [*shares, standing.placed, standing.waiting]
+
+
+def _show_roles(screen: Screen, result: AllocateResult) -> None:
+    guarantees = any(standing.terms.guarantee for standing in result.roles)
+    limits = any(standing.terms.limit for standing in result.roles)
+    rows = []
+    for standing in result.roles:
+        terms, guarantee = standing.terms, _quota(standing.terms.guarantee)
+        quota = [Styled(f"{guarantee} (unmet)", "yellow") if standing.is_short else guarantee]
+        quota = quota * guarantees + [_quota(terms.limit)] * limits
+        rows.append([standing.role, decimal(terms.weight), *_cells(standing), *quota])
+    for standing in result.frameworks:
+        if standing.role is None:
+            name = f"{standing.framework or ''} (no role)".strip()
+            rows.append([name, None, *_cells(standing), *[None] * (guarantees + limits)])
+    screen.blank()
+    titles = ["Guarantee"] * guarantees + ["Limit"] * limits
+    screen.table(["Role", ">Weight", *_COLUMNS, *titles], rows)
+    screen.note("Before and after: the largest part that it holds of any one resource.")
+
+
+def _quota(resources: Resources) -> str:
+    """A zero is spelled out: as a limit it is far from none."""
+    return ", ".join(f"{show_amount(n, resources[n])} {n}" for n in in_order(resources))
+
+
+def _show_gains(screen: Screen, changes: Sequence[Gain]) -> None:
+    screen.heading("What the last file changes")
+    if not changes:
+        screen.line("No role gains or loses.")
+        return
+    rows = [
+        [
+            gain.role,
+            f"{float(gain.without):.1%}",
+            f"{float(gain.share):.1%}",
+            Styled(f"{gain.more_placed:+,}", "red" if gain.more_placed < 0 else "green"),
+        ]
+        for gain in changes
+    ]
+    screen.table(["Role", ">Share without", ">With", ">Instances"], rows)
+
+
+def _show_placements(screen: Screen, claims: Sequence[Claim]) -> None:
+    agents: dict[str, list[str]] = {}
+    for claim in claims:
+        agents.setdefault(claim.job, []).append(claim.agent)
+    rows = ([job, len(names), _where(names)] for job, names in agents.items())
+    screen.heading("Placed")
+    screen.table(["Job", ">Count", "On"], rows, len(agents), _MOST_JOBS)
+
+
+def _where(agents: Sequence[str]) -> str:
+    return listed(name if n == 1 else f"{name} ({n:,})" for name, n in Counter(agents).items())
+
+
+def _show_waiting(screen: Screen, result: AllocateResult) -> None:
+    jobs = result.cluster.jobs
+    waiting = sorted(result.unplaced, key=lambda each: (-jobs[each.job].priority, -each.instances))
+    screen.heading("Waiting")
+    if len(waiting) > _MOST_WAITING:
+        groups: dict[str, list[int]] = {}
+        for each in waiting:
+            groups.setdefault(each.reason, []).append(each.instances)
+        reasons = sorted(groups, key=lambda reason: -sum(groups[reason]))
+        rows = [[reason, len(groups[reason]), sum(groups[reason])] for reason in reasons]
+        screen.table(["Reason", ">Jobs", ">Instances"], rows)
+    blockers = [
+        Blocker(w.reason, f"{w.job}, {counted(w.instances, 'instance')}", w.message, w.fix)
+        for w in waiting
+    ]
+    screen.blockers(blockers, _MOST_WAITING)

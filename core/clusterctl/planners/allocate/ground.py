@@ -1,0 +1,54 @@
+"""The agents that a job is eligible for, summed up once for all the jobs that share them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import ge
+
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.shapes import Shape
+
+
+def covers(room: Sequence[int], shape: Shape) -> bool:
+    return all(amount <= room[dimension] for dimension, amount in shape.demand)
+
+
+class Ground:
+    """It holds for as long as the ledger does not change."""
+
+    def __init__(self, ledger: Ledger, shape: Shape) -> None:
+        self.nodes = [node for node in ledger.nodes.values() if ledger.eligible(shape, node)]
+        self.by_size: dict[tuple[int, ...], list[Node]] = {}
+        for node in self.nodes:
+            self.by_size.setdefault(tuple(node.capacity), []).append(node)
+
+    def large_enough(self, shape: Shape) -> list[Node]:
+        """Those that would hold it if they were empty."""
+        return [n for size, nodes in self.by_size.items() if covers(size, shape) for n in nodes]
+
+    @cached_property
+    def free(self) -> list[int]:
+        """In all."""
+        columns = zip(*(node.free for node in self.nodes), strict=True)
+        return [sum([amount for amount in column if amount > 0]) for column in columns]
+
+    @cached_property
+    def _roomiest(self) -> dict[tuple[int, ...], list[Node]]:
+        return {size: _unbeaten(nodes) for size, nodes in self.by_size.items()}
+
+    def roomiest(self, shape: Shape | None = None) -> Iterator[Node]:
+        """Of each size of agent, those that no other beats in every free resource.
+
+        Given a shape, only the sizes that would hold it if they were empty.
+        """
+        for size, nodes in self._roomiest.items():
+            if shape is None or covers(size, shape):
+                yield from nodes
+
+
+def _unbeaten(nodes: Iterable[Node]) -> list[Node]:
+    best: list[Node] = []
+    for node in sorted(nodes, key=lambda node: node.free, reverse=True):
+        if not any(all(map(ge, other.free, node.free)) for other in reversed(best)):
+            best.append(node)
+    return best

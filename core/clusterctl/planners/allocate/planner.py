@@ -1,0 +1,123 @@
+"""Hands out a cluster's free room: to pending jobs, and then as offers."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from clusterctl.model.allocations import AllocationPlan, Waiting
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError, Notice
+from clusterctl.model.fields import Duration
+from clusterctl.model.jobs import Claim
+from clusterctl.model.maintenance import InverseOffer
+from clusterctl.model.roles import Framework
+from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict, no_progress
+from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.allocate.guarantees import overpromised
+from clusterctl.planners.allocate.overtaking import overtaken
+from clusterctl.planners.allocate.room import UNKNOWN, Rooms
+from clusterctl.planners.allocate.standings import Standing, holdings, standings
+from clusterctl.planners.allocate.waiting import explain_waiting
+from clusterctl.planners.checker.allocate import apply_allocation
+from clusterctl.protocols.inverse_offers import issue_due
+from clusterctl.protocols.offers import expire
+from clusterctl.scheduling.allocator import Allocator, Policy
+from clusterctl.scheduling.offering import Round
+from clusterctl.scheduling.strategies import Pack, Spread, pressure
+
+MOST_PLACEMENTS = 2_000_000
+_PROGRESS_EVERY = 1024
+
+
+class AllocatePolicy(NamedTuple):
+    strategy: Literal["pack", "spread"] = "pack"
+    offers: bool = False
+    """Offer what is left to the frameworks that have nothing pending."""
+    offer_timeout: Duration | None = None
+    require_all: bool = False
+    """Work that still waits is a failure."""
+
+
+class AllocateResult(NamedTuple):
+    verdict: Verdict
+    plan: AllocationPlan
+    cluster: Cluster
+    """As it is after the plan."""
+    unplaced: tuple[Waiting, ...]
+    roles: tuple[Standing, ...]
+    frameworks: tuple[Standing, ...]
+    inverse_offers: tuple[InverseOffer, ...]
+    """Those that fell due with this round of offers."""
+    warnings: tuple[Notice, ...]
+
+
+DEFAULT_POLICY = AllocatePolicy()
+
+
+def plan_allocation(
+    cluster: Cluster,
+    policy: AllocatePolicy = DEFAULT_POLICY,
+    *,
+    effort: int = DEFAULT_EFFORT,
+    progress: Progress = no_progress,
+) -> AllocateResult:
+    """Serve pending work by weighted dominant resource fairness, and explain what is left."""
+    cluster = expire(cluster)
+    ledger = Ledger(cluster)
+    strategy = Pack(pressure(ledger)) if policy.strategy == "pack" else Spread()
+    allocator = Allocator(ledger, Policy(strategy=strategy, effort=effort))
+    for offer in cluster.offers.values():
+        allocator.hold(offer)
+    before = holdings(allocator.accounts)
+    placements = _serve(allocator, progress)
+
+    progress("explaining", 0, 0)
+    rooms = Rooms(allocator, list(cluster.offers.values()))
+    unplaced = explain_waiting(allocator, rooms)
+    warnings = (*overpromised(cluster), *overtaken(ledger, rooms, placements, unplaced))
+
+    offers = (
+        Round(allocator, policy.offer_timeout).offer_to(_idle(cluster)) if policy.offers else []
+    )
+    progress("checking the plan", 0, 0)
+    plan = AllocationPlan(tuple(placements), tuple(offers))
+    result = apply_allocation(cluster, plan)
+    if policy.offers:
+        result = issue_due(result)
+    due = [o for name, o in result.inverse_offers.items() if name not in cluster.inverse_offers]
+    roles, frameworks = standings(allocator, before, placements)
+    verdict = _verdict(unplaced) if policy.require_all else Verdict.OK
+    return AllocateResult(
+        verdict, plan, result, tuple(unplaced), roles, frameworks, tuple(due), warnings
+    )
+
+
+def _serve(allocator: Allocator, progress: Progress) -> list[Claim]:
+    pending = {job.id: job.pending for job in allocator.ledger.jobs.values() if job.pending}
+    for job, instances in pending.items():
+        allocator.submit(job, instances)
+    placements: list[Claim] = []
+    wanted = sum(pending.values())
+    while grants := allocator.step():
+        for grant in grants:
+            placements.append(grant.claim)
+        if not len(placements) % _PROGRESS_EVERY:
+            progress("allocating", len(placements), wanted)
+        if len(placements) > MOST_PLACEMENTS:
+            cause = f"more than {MOST_PLACEMENTS:,} instances would be placed"
+            raise InputError(
+                cause, hint=f"check `pending` of {max(pending, key=pending.__getitem__)!r}"
+            )
+    return placements
+
+
+def _idle(cluster: Cluster) -> list[Framework]:
+    """The frameworks that declare no demand, and want offers."""
+    asking = {job.framework for job in cluster.jobs.values() if job.pending}
+    return [f for f in cluster.frameworks.values() if not f.suppressed and f.id not in asking]
+
+
+def _verdict(unplaced: Iterable[Waiting]) -> Verdict:
+    reasons = {each.reason for each in unplaced}
+    if reasons - {UNKNOWN}:
+        return Verdict.FAIL
+    return Verdict.UNDECIDED if reasons else Verdict.OK

@@ -1,0 +1,186 @@
+"""Why one instance fits no agent."""
+
+from collections.abc import Hashable
+from heapq import nsmallest
+
+from clusterctl.model.allocations import Cause
+from clusterctl.model.clock import format_duration, format_instant
+from clusterctl.model.jobs import Claim
+from clusterctl.model.offers import Offer
+from clusterctl.model.resources import show, show_amount
+from clusterctl.model.verdicts import Effort
+from clusterctl.model.words import counted, listed
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.shapes import Shape
+from clusterctl.placement.survey import Survey, survey
+from clusterctl.planners.allocate.ground import Ground, covers
+from clusterctl.scheduling.allocator import Allocator
+from clusterctl.scheduling.seats import Seats
+
+UNKNOWN = "unknown"
+_AGENTS_TO_CLEAR = 4
+_MOVE_EFFORT = 200_000
+"""Agents looked at, over all jobs, for a move that cures fragmentation."""
+
+
+class Rooms:
+    """Explains a ledger that no longer changes."""
+
+    def __init__(self, allocator: Allocator, offers: list[Offer]) -> None:
+        self._ledger = allocator.ledger
+        self._seats = allocator.seats
+        self._offers: dict[Node, list[Offer]] = {}
+        for offer in offers:
+            self._offers.setdefault(self._ledger.nodes[offer.agent], []).append(offer)
+        with self._ledger.trial():
+            for offer in offers:
+                self._ledger.hold_offer(offer, -1)
+            self._without_offers = {node: node.free.copy() for node in self._offers}
+        self._effort = Effort(_MOVE_EFFORT)
+        self._grounds: dict[Hashable, Ground] = {}
+        self._mismatches: dict[Hashable, Cause] = {}
+
+    def ground(self, shape: Shape) -> Ground:
+        if shape.reach not in self._grounds:
+            self._grounds[shape.reach] = Ground(self._ledger, shape)
+        return self._grounds[shape.reach]
+
+    def cause(self, shape: Shape) -> Cause:
+        ground = self.ground(shape)
+        if not ground.nodes:
+            if shape.reach not in self._mismatches:
+                self._mismatches[shape.reach] = self._no_match(shape)
+            return self._mismatches[shape.reach]
+        large_enough = list(ground.roomiest(shape))
+        if not large_enough:
+            return self._too_large(shape, ground)
+        roomy = []
+        if any(covers(node.free, shape) for node in large_enough):
+            roomy = [node for node in ground.nodes if covers(node.free, shape)]
+        return (
+            self._unknown(shape, roomy)
+            or self._offered(shape)
+            or (self._refused(shape, roomy) if roomy else self._short(shape, ground, large_enough))
+        )
+
+    def _no_match(self, shape: Shape) -> Cause:
+        nodes = list(self._ledger.nodes.values())
+        if not nodes:
+            return Cause("no-match", "the cluster has no agents", "add a machine")
+        found = survey(self._ledger, shape, nodes)
+        fix = f"add an agent that matches, or change {found.nearest} or the job's rules"
+        return Cause("no-match", f"no agent matches: {found}", fix)
+
+    def _too_large(self, shape: Shape, ground: Ground) -> Cause:
+        names = self._ledger.resource_names
+        largest = {names[d]: max(size[d] for size in ground.by_size) for d, _ in shape.demand}
+        lacking = {name: most for name, most in largest.items() if most < shape.resources[name]}
+        detail = f"at most {_amounts(lacking)}" if lacking else "not all of that together"
+        message = f"it needs {show(shape.resources)}; even empty, a matching agent has {detail}"
+        return Cause("too-large", message, "add a larger machine, or ask for less")
+
+    def _unknown(self, shape: Shape, roomy: list[Node]) -> Cause | None:
+        ledger = self._ledger
+        maybe = [n for n in roomy if ledger.fits(shape, n, True) and self._seats.is_open(shape, n)]
+        if not maybe:
+            return None
+        doubt = ledger.reasons(shape, maybe[0])[0].message
+        where = listed([node.id for node in maybe], 2)
+        message = f"it may fit {where}, but that is unknown: {doubt} that is not modelled"
+        return Cause(UNKNOWN, message, "check that rule by hand, or write it in the model's terms")
+
+    def _offered(self, shape: Shape) -> Cause | None:
+        ledger = self._ledger
+        for node, offers in self._offers.items():
+            if not covers(self._without_offers[node], shape) or not ledger.eligible(shape, node):
+                continue
+            with ledger.trial():
+                for offer in offers:
+                    ledger.hold_offer(offer, -1)
+                if self._seats.fits(shape, node):
+                    names = [offer.id for offer in offers]
+                    holders = listed(dict.fromkeys(offer.framework for offer in offers))
+                    message = f"it would fit {node.id}, but that room is on offer to {holders}"
+                    return Cause("offered", message, f"rescind or decline {listed(names)}")
+        return None
+
+    def _refused(self, shape: Shape, roomy: list[Node]) -> Cause:
+        """Some agents have the room, and another rule keeps it off them."""
+        for node in roomy:
+            if self._ledger.fits(shape, node, unknown=True):
+                if node in self._seats.kept:
+                    return Cause("kept", f"{node.id} is kept for another job", "let that start")
+                return window_in_the_way(self._seats, shape, node)
+        found = survey(self._ledger, shape, roomy)
+        having = counted(len(roomy), "agent has", "agents have")
+        message = f"{having} the room, but {'not' if len(roomy) == 1 else 'none'} for it"
+        fix = f"relax the {found.rule} rule, or make room on another agent"
+        return Cause(str(found.rule), f"{message}: {found.nearest_miss}", fix)
+
+    def _short(self, shape: Shape, ground: Ground, large_enough: list[Node]) -> Cause:
+        names, needs = self._ledger.resource_names, show(shape.resources)
+        usable = [node for node in large_enough if self._seats.is_open(shape, node)]
+        found = survey(self._ledger, shape, usable or large_enough)
+        if lacking := {names[d]: ground.free[d] for d, n in shape.demand if n > ground.free[d]}:
+            message = f"it needs {needs}; the matching agents have {_amounts(lacking)} free in all"
+            return Cause("capacity", message, _clearing(found))
+        most = {d: max(node.free[d] for node in ground.roomiest()) for d, _ in shape.demand}
+        if tight := [dimension for dimension, amount in shape.demand if amount > most[dimension]]:
+            in_all = _amounts({names[d]: ground.free[d] for d in tight})
+            on_one = _amounts({names[d]: most[d] for d in tight})
+            detail = f"there are {in_all} free in total, but at most {on_one} on one agent"
+        else:
+            detail = "there is enough in total, but not all of it on one agent"
+        fix = self._one_move(shape, ground) or _clearing(found)
+        return Cause("fragmentation", f"it needs {needs}; {detail}", fix)
+
+    def _one_move(self, shape: Shape, ground: Ground) -> str | None:
+        """A single claim that fits elsewhere, and whose leaving makes the room."""
+        ledger = self._ledger
+        if not self._effort.spend(len(ground.nodes)):
+            return None
+
+        def shortage(node: Node) -> float:
+            return sum(max(0, amount - node.free[d]) / amount for d, amount in shape.demand)
+
+        for node in nsmallest(_AGENTS_TO_CLEAR, ground.large_enough(shape), key=shortage):
+            for claim in list(node.claims.values()):
+                theirs = ledger.shape_of(claim)
+                room = node.free.copy()
+                for dimension, amount in theirs.demand:
+                    room[dimension] += amount
+                movable = theirs.job.on_drain == "move" and claim.id in ledger.cluster.claims
+                if not movable or not covers(room, shape):
+                    continue
+                self._seats.ranking.expect(theirs)
+                target = next((n for n in self._seats.fitting(theirs) if n is not node), None)
+                if target and self._makes_room(claim, target, shape):
+                    return f"move {claim.id} to {target.id}, and one fits {node.id}"
+        return None
+
+    def _makes_room(self, claim: Claim, target: Node, shape: Shape) -> bool:
+        ledger = self._ledger
+        with ledger.trial():
+            ledger.evict(claim.id)
+            if not ledger.fits(ledger.shape_of(claim), target):
+                return False
+            ledger.place(claim._replace(agent=target.id))
+            return self._seats.fits(shape, ledger.nodes[claim.agent])
+
+
+def window_in_the_way(seats: Seats, shape: Shape, node: Node) -> Cause:
+    runtime = format_duration(shape.job.runtime or 0)
+    start = format_instant(seats.windows[node.agent.machine].start)
+    message = f"it runs for {runtime}, into the maintenance of {node.id} from {start}"
+    return Cause("maintenance", message, "wait for the window to end, or move the window")
+
+
+def _clearing(found: Survey) -> str:
+    if len(found.objections) == 1 and found.objections[0].short:
+        return f"free {show(found.objections[0].short)} on {found.nearest}, or add a machine"
+    return f"add a machine; the nearest miss is: {found.nearest_miss}"
+
+
+def _amounts(resources: dict[str, int]) -> str:
+    """Unlike `show`, it spells out a zero."""
+    return ", ".join(f"{show_amount(n, max(0, amount))} {n}" for n, amount in resources.items())
