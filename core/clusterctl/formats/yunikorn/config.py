@@ -32,7 +32,7 @@ class Review(NamedTuple):
 
     @property
     def notices(self) -> list[Notice]:
-        return [Notice(w.rule, w.subject, f"{_line(w)}; {w.fix}") for w in self.warnings]
+        return [Notice(w.rule, w.subject, f"{w}; {w.fix}") for w in self.warnings]
 
 
 def review(document: Document) -> Review:
@@ -58,16 +58,12 @@ def accepted(document: Document) -> Review:
     raise InputError(f"{first.subject}: {first.message}", first.place, hint)
 
 
-def _line(problem: Problem) -> str:
-    return f"{problem.place}: {problem.subject}: {problem.message}"
-
-
 def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     return tuple(sorted(dict.fromkeys(problems), key=lambda problem: problem.place.line or 0))
 
 
 def _embedded(values: Iterable[Value]) -> Iterator[Value]:
-    maps = []
+    maps: list[Value] = []
     for value in values:
         items = value.get("items").data
         maps += items if isinstance(items, list) else [value]

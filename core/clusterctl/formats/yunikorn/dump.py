@@ -15,7 +15,7 @@ from clusterctl.formats.yunikorn.names import (
 from clusterctl.formats.yunikorn.properties import Settings, to_role
 from clusterctl.formats.yunikorn.queues import Quota
 from clusterctl.formats.yunikorn.records import Record
-from clusterctl.formats.yunikorn.work import Needs, size_of, to_agent
+from clusterctl.formats.yunikorn.work import JobNames, Needs, size_of, to_agent
 from clusterctl.model.agents import Agent
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import Notice
@@ -119,7 +119,7 @@ class _Part:
         self._frameworks: dict[str, Framework] = {}
         self._jobs: dict[str, Job] = {}
         self._kinds: dict[tuple[str, Needs], str] = {}
-        self._variants: dict[str, int] = {}
+        self._job_names = JobNames(self._jobs)
         self._claims: dict[str, Claim] = {}
         self._nodes: dict[str, Record] = {}
         self._applications: dict[str, Record] = {}
@@ -269,11 +269,8 @@ class _Part:
         return self._kinds[application, needs]
 
     def _add_job(self, stem: str, needs: Needs, framework: str | None, stays: bool = False) -> str:
-        name = stem
-        while name in self._jobs:
-            self._variants[stem] = self._variants.get(stem, 1) + 1
-            name = f"{stem}#{self._variants[stem]}"
-        job = needs.job(name, framework, workload=None if name == stem else stem)
+        name = self._job_names.next(stem)
+        job = needs.job(name, framework)
         self._jobs[name] = job._replace(on_drain="stay") if stays else job
         return name
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
+from typing import Any
 
 from clusterctl.formats.yunikorn.names import DEFAULT_PARTITION, PARTITION_ATTRIBUTE
 from clusterctl.model.cluster import Cluster, by_id
@@ -23,7 +24,8 @@ def combine(parts: Mapping[str, Cluster]) -> Cluster:
     for name in names[1:]:
         part = _renamed(parts[name], name, whole)
         part = _confined(part, name) if apart else part
-        whole = replace(whole, **{s: {**getattr(whole, s), **getattr(part, s)} for s in _SECTIONS})
+        merged: dict[str, Any] = {s: {**getattr(whole, s), **getattr(part, s)} for s in _SECTIONS}
+        whole = replace(whole, **merged)
     return whole
 
 

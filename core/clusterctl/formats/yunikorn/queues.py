@@ -93,6 +93,9 @@ class Problem(NamedTuple):
     fix: str
     place: Place
 
+    def __str__(self) -> str:
+        return f"{self.place}: {self.subject}: {self.message}"
+
 
 class Problems:
     """All that is found in one file, so that one run can report it all."""

@@ -17,11 +17,11 @@ _MEGABYTE = 10**6
 
 def whole_number(value: object) -> int | None:
     """An int64, which JSON may give as a number or as text; None if it is not one."""
-    if (type(value) is str and _INTEGER.fullmatch(value)) or (
-        isinstance(value, float | Decimal) and abs(value) <= LARGEST and value == int(value)
-    ):
+    if type(value) is str and _INTEGER.fullmatch(value):
         value = int(value)
-    return value if type(value) is int and abs(value) <= LARGEST else None
+    elif isinstance(value, float | Decimal) and -LARGEST <= value <= LARGEST:
+        value = int(value) if value == int(value) else None
+    return value if type(value) is int and -LARGEST <= value <= LARGEST else None
 
 
 class Record:

@@ -205,7 +205,8 @@ def _limit_problems(limit: Limit, quota: Quota) -> Iterator[tuple[str, str]]:
 def _name_problems(
     kind: str, named: Sequence[tuple[str, Limit]]
 ) -> Iterator[tuple[Limit, str, str]]:
-    valid, seen = USER_NAME if kind == "user" else GROUP_NAME, set()
+    valid = USER_NAME if kind == "user" else GROUP_NAME
+    seen: set[str] = set()
     for name, limit in named:
         if name != ANYONE and not valid.fullmatch(name):
             yield limit, f"{name!r} is not a valid {kind} name", "start it with a letter or _"

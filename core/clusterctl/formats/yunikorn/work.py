@@ -1,6 +1,6 @@
 """YuniKorn's nodes and requests as the model's agents and jobs, whichever way they arrive."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from clusterctl.formats.yunikorn.names import PARTITION_ATTRIBUTE
@@ -14,14 +14,16 @@ ORIGINATOR = "yunikorn.apache.org/originator"
 TASK_GROUP = "yunikorn.apache.org/task-group-name"
 PLACEHOLDER = "yunikorn.apache.org/placeholder"
 
+Size = tuple[tuple[str, int], ...]
+"""The model's amounts that are not zero, sorted by name."""
+
 _ONTO_CORDONED = (Toleration(CORDON.key),)
 
 
 class Needs(NamedTuple):
     """What tells the requests of one application apart. Equal ones are instances of one job."""
 
-    size: tuple[tuple[str, int], ...]
-    """The model's amounts that are above zero, sorted by name."""
+    size: Size
     priority: int = 0
     required_node: str = ""
     task_group: str = ""
@@ -38,6 +40,7 @@ class Needs(NamedTuple):
         }
         job = Job(
             name,
+            workload=application if application != name else None,
             framework=application,
             resources=dict(self.size),
             priority=self.priority,
@@ -66,11 +69,27 @@ class Needs(NamedTuple):
         )
 
 
-def size_of(resources: Resources) -> tuple[tuple[str, int], ...]:
+def size_of(resources: Resources) -> Size:
     return tuple(sorted(item for item in resources.items() if item[1]))
 
 
+class JobNames:
+    """Names an application's first job after it, and further ones `NAME#2`, `NAME#3`."""
+
+    def __init__(self, taken: Container[str]) -> None:
+        self._taken = taken
+        self._numbers: dict[str, int] = {}
+
+    def next(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._numbers[stem] = self._numbers.get(stem, 1) + 1
+            name = f"{stem}#{self._numbers[stem]}"
+        return name
+
+
 def required_node(job: Job) -> str | None:
+    """The one machine that the job must run on, if there is just one."""
     machines = job.require.get(MACHINE, ())
     return machines[0] if len(machines) == 1 else None
 

@@ -1,0 +1,317 @@
+"""The requests of YuniKorn's scheduler interface, read from proto3 JSON.
+
+A request is read whole before anything acts on it, so one that is malformed changes nothing.
+"""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from clusterctl.formats.yunikorn.access import User
+from clusterctl.formats.yunikorn.names import (
+    FOREIGN_TAG,
+    PARTITION_ATTRIBUTE,
+    REQUIRED_NODE_TAG,
+    to_resources,
+)
+from clusterctl.formats.yunikorn.records import Record, whole_number
+from clusterctl.formats.yunikorn.work import Needs, Size, size_of
+from clusterctl.model.clock import SECOND
+from clusterctl.model.errors import Notice, suggest
+from clusterctl.model.fields import Duration, Instant
+
+Message = Mapping[str, Any]
+Quantities = tuple[tuple[str, int], ...]
+"""A resource under YuniKorn's names and in its units."""
+
+MOST_REPEATS = 100_000
+"""The most allocations that the `asks` of one request may ask for."""
+
+_Enum = TypeVar("_Enum", bound=StrEnum)
+
+
+class NodeAction(StrEnum):
+    """In the order of their numbers."""
+
+    UNKNOWN = "UNKNOWN_ACTION_FROM_RM"
+    CREATE = "CREATE"
+    UPDATE = "UPDATE"
+    DRAIN = "DRAIN_NODE"
+    DECOMMISSION = "DECOMISSION"
+    UNDRAIN = "DRAIN_TO_SCHEDULABLE"
+    CREATE_DRAINED = "CREATE_DRAIN"
+
+
+class Termination(StrEnum):
+    """In the order of their numbers."""
+
+    UNKNOWN = "UNKNOWN_TERMINATION_TYPE"
+    STOPPED = "STOPPED_BY_RM"
+    TIMEOUT = "TIMEOUT"
+    PREEMPTED = "PREEMPTED_BY_SCHEDULER"
+    REPLACED = "PLACEHOLDER_REPLACED"
+
+
+class Allocation(NamedTuple):
+    """A request for room or, with a node, room that is taken already."""
+
+    key: str
+    application: str
+    partition: str
+    needs: Needs
+    quantities: Quantities
+    node: str = ""
+    created: Instant | None = None
+    foreign: str | None = None
+    """For another scheduler's work: `static`, or anything else."""
+    repeats: int | None = None
+    """How many are wanted, for one of the older form's `asks`."""
+    id: str = ""
+    """In the older form, which of the key's grants it is."""
+
+
+class Release(NamedTuple):
+    partition: str
+    application: str
+    key: str
+    id: str
+    termination: Termination
+    only_pending: bool
+    """It comes from the older form's `allocationAsksToRelease`."""
+
+
+class NodeChange(NamedTuple):
+    id: str
+    partition: str
+    action: NodeAction
+    attributes: Mapping[str, str]
+    capacity: Size | None
+    occupied: Size | None
+    existing: tuple[Allocation, ...]
+
+
+class Submission(NamedTuple):
+    id: str
+    partition: str
+    queue: str
+    user: User
+    tags: Mapping[str, str]
+    """With their keys in lower case."""
+    timeout: Duration
+    gang: Size
+    """The sum of its placeholders."""
+    is_hard: bool
+
+
+def _fields(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_COMMON = "allocationKey applicationID partitionName priority taskGroupName placeholder"
+_FIELDS = {
+    "configuration": _fields("rmID version policyGroup buildInfo config extraConfig"),
+    "node request": _fields("rmID nodes"),
+    "node": _fields(
+        "nodeID action attributes schedulableResource occupiedResource existingAllocations"
+    ),
+    "application request": _fields("rmID new remove"),
+    "application": _fields(
+        "applicationID queueName partitionName ugi tags executionTimeoutMilliSeconds"
+        " placeholderAsk gangSchedulingStyle"
+    ),
+    "removal": _fields("applicationID partitionName"),
+    "user": _fields("user groups"),
+    "allocation request": _fields("rmID allocations asks releases"),
+    "allocation": _fields(
+        f"{_COMMON} resourcePerAlloc nodeID allocationTags originator preemptionPolicy"
+        " UUID allocationID"
+    ),
+    "ask": _fields(f"{_COMMON} resourceAsk maxAllocations tags Originator preemptionPolicy"),
+    "preemption policy": _fields("allowPreemptSelf allowPreemptOther"),
+    "resource": _fields("resources"),
+    "list of releases": _fields("allocationsToRelease allocationAsksToRelease"),
+    "release": _fields(
+        "partitionName applicationID allocationKey terminationType message UUID allocationID"
+    ),
+}
+_QUOTA_TAGS = (
+    "namespace.resourcequota",
+    "namespace.resourceguaranteed",
+    "namespace.resourcemaxapps",
+)
+
+
+class MessageReader:
+    """Reads requests, and tells `warn` of each field that will have no effect."""
+
+    def __init__(self, warn: Callable[[Notice], None]) -> None:
+        self._warn = warn
+
+    def _ignored(self, subject: str, message: str) -> None:
+        self._warn(Notice("ignored", subject, message))
+
+    def _checked(self, record: Record, kind: str) -> Record:
+        known = _FIELDS[kind]
+        if not known.issuperset(record.data):
+            for key in sorted(map(str, record.data.keys() - known)):
+                hint = suggest(key, known) or ""
+                advice = f"; {hint}" if "mean" in hint else ""
+                self._ignored(key, f"the field `{key[:80]}` is not acted on ({kind}){advice}")
+        return record
+
+    def configuration(self, request: Message) -> str:
+        record = self._checked(Record(request), "configuration")
+        for name in record.texts("extraConfig"):
+            self._ignored(name, f"the setting `{name[:80]}` of `extraConfig` is not acted on")
+        return record.text("config")
+
+    def nodes(self, request: Message) -> list[NodeChange]:
+        return list(
+            map(self._node, self._checked(Record(request), "node request").records("nodes"))
+        )
+
+    def _node(self, record: Record) -> NodeChange:
+        attributes = self._checked(record, "node").texts("attributes")
+        action = _member(record, "action", NodeAction)
+        if action is NodeAction.UNKNOWN:
+            self._ignored("action", "a node with no `action` is not acted on")
+        capacity, occupied = (
+            None if record.data.get(key) is None else _size(self._quantities(record, key))
+            for key in ("schedulableResource", "occupiedResource")
+        )
+        return NodeChange(
+            record.text("nodeID"),
+            attributes.get(PARTITION_ATTRIBUTE, ""),
+            action,
+            attributes,
+            capacity,
+            occupied,
+            tuple(map(self._allocation, record.records("existingAllocations"))),
+        )
+
+    def applications(self, request: Message) -> tuple[list[Submission], list[tuple[str, str]]]:
+        """The new applications, and the partition and id of each to remove."""
+        record = self._checked(Record(request), "application request")
+        removals = [self._checked(each, "removal") for each in record.records("remove")]
+        return (
+            list(map(self._submission, record.records("new"))),
+            [(each.text("partitionName"), each.text("applicationID")) for each in removals],
+        )
+
+    def _submission(self, record: Record) -> Submission:
+        ugi = self._checked(self._checked(record, "application").record("ugi"), "user")
+        groups = ugi.data.get("groups") or ()
+        if not isinstance(groups, list | tuple) or not all(type(g) is str for g in groups):
+            raise record.error("`groups` must be a list of names")
+        tags = {key.lower(): value for key, value in record.texts("tags").items()}
+        for tag in _QUOTA_TAGS:
+            if tag in tags:
+                self._ignored(tag, f"the tag `{tag}` is not acted on; use a `childtemplate`")
+        return Submission(
+            record.text("applicationID"),
+            record.text("partitionName"),
+            record.text("queueName"),
+            User(ugi.text("user"), tuple(groups)),
+            tags,
+            record.integer("executionTimeoutMilliSeconds") * SECOND // 1000,
+            _size(self._quantities(record, "placeholderAsk")),
+            record.text("gangSchedulingStyle") == "Hard",
+        )
+
+    def allocations(self, request: Message) -> tuple[list[Allocation], list[Release]]:
+        record = self._checked(Record(request), "allocation request")
+        allocations = list(map(self._allocation, record.records("allocations")))
+        if "asks" in request:
+            asks = list(map(self._ask, record.records("asks")))
+            if sum(ask.repeats or 0 for ask in asks) > MOST_REPEATS:
+                raise record.error(f"`asks` may ask for {MOST_REPEATS:,} allocations at once")
+            allocations += asks
+        if "releases" not in request:
+            return allocations, []
+        lists = self._checked(record.record("releases"), "list of releases")
+        return allocations, [
+            *(self._release(each, True) for each in lists.records("allocationAsksToRelease")),
+            *(self._release(each, False) for each in lists.records("allocationsToRelease")),
+        ]
+
+    def _allocation(self, record: Record) -> Allocation:
+        self._checked(record, "allocation")
+        return self._either(record, "resourcePerAlloc", "allocationTags", "originator")
+
+    def _ask(self, record: Record) -> Allocation:
+        ask = self._either(self._checked(record, "ask"), "resourceAsk", "tags", "Originator")
+        return ask._replace(node="", id="", repeats=record.count("maxAllocations") or 1)
+
+    def _either(self, record: Record, resource: str, tags_key: str, originator: str) -> Allocation:
+        quantities, tags = self._quantities(record, resource), record.texts(tags_key)
+        priority = record.integer("priority")
+        if not -(2**31) <= priority < 2**31:
+            raise record.error("`priority` must fit in 32 bits")
+        preemptible = preempts = False
+        if "preemptionPolicy" in record.data:
+            policy = self._checked(record.record("preemptionPolicy"), "preemption policy")
+            preemptible, preempts = (
+                policy.flag("allowPreemptSelf"),
+                policy.flag("allowPreemptOther"),
+            )
+        needs = Needs(
+            _size(quantities),
+            priority,
+            tags.get(REQUIRED_NODE_TAG, ""),
+            record.text("taskGroupName"),
+            record.flag("placeholder"),
+            record.flag(originator),
+            preemptible,
+            preempts,
+        )
+        seconds = whole_number(tags["creationTime"]) if "creationTime" in tags else None
+        return Allocation(
+            record.text("allocationKey"),
+            record.text("applicationID"),
+            record.text("partitionName"),
+            needs,
+            quantities,
+            record.text("nodeID"),
+            None if seconds is None else max(0, seconds) * SECOND,
+            tags.get(FOREIGN_TAG),
+            None,
+            record.text("allocationID") or record.text("UUID"),
+        )
+
+    def _release(self, record: Record, only_pending: bool) -> Release:
+        return Release(
+            self._checked(record, "release").text("partitionName"),
+            record.text("applicationID"),
+            record.text("allocationKey"),
+            record.text("allocationID") or record.text("UUID"),
+            _member(record, "terminationType", Termination),
+            only_pending,
+        )
+
+    def _quantities(self, record: Record, key: str) -> Quantities:
+        given = self._checked(record.record(key), "resource").record("resources")
+        quantities = []
+        for name, quantity in given.data.items():
+            value = whole_number(quantity.get("value", 0)) if isinstance(quantity, dict) else None
+            if value is None or not name or type(name) is not str:
+                example = '{"resources": {"vcore": {"value": "1000"}}}'
+                raise record.error(f"`{key}` must be whole numbers, written as in {example}")
+            quantities.append((name, value))
+        return tuple(quantities)
+
+
+@lru_cache(maxsize=4096)
+def _size(quantities: Quantities) -> Size:
+    return size_of(to_resources(quantities))
+
+
+def _member(record: Record, key: str, kind: type[_Enum]) -> _Enum:
+    """An enum's value, given by name or by number."""
+    value, members = record.data.get(key) or 0, list(kind)
+    if type(value) is int and 0 <= value < len(members):
+        return members[value]
+    if isinstance(value, str) and value in members:
+        return kind(value)
+    word = str(value)[:80]
+    raise record.error(f"unknown {key} {word!r}", suggest(word, map(str, members)))

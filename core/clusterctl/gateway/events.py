@@ -1,0 +1,98 @@
+"""What the scheduler tells a resource manager, as responses in proto3 JSON."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, Protocol
+
+from clusterctl.formats.yunikorn.messages import Termination
+from clusterctl.gateway.applications import Application, Ask
+from clusterctl.model.fields import Instant
+
+Response = dict[str, Any]
+CallbackName = Literal["UpdateNode", "UpdateApplication", "UpdateAllocation"]
+
+
+class Event(NamedTuple):
+    """One callback, on its way to a resource manager."""
+
+    rm_id: str
+    callback: CallbackName
+    response: Response
+
+
+class EventHandler(Protocol):
+    def handle_event(self, event: Event) -> None: ...
+
+
+def present(**fields: object) -> Response:
+    """The fields without those that have their default, which proto3 leaves out."""
+    return {name: value for name, value in fields.items() if value}
+
+
+class Announcer:
+    """The voice of one partition."""
+
+    def __init__(self, handler: EventHandler, rm_id: str, partition: str) -> None:
+        self._handler = handler
+        self._rm_id = rm_id
+        self._partition = f"[{rm_id}]{partition}"
+
+    def _send(self, callback: CallbackName, response: Response) -> None:
+        self._handler.handle_event(Event(self._rm_id, callback, response))
+
+    def state(self, application: Application, now: Instant, message: str = "") -> None:
+        entry = present(
+            applicationID=application.id,
+            state=application.state.value,
+            stateTransitionTimestamp=now and str(now),
+            message=message,
+        )
+        self._send("UpdateApplication", {"updated": [entry]})
+
+    def placed(self, ask: Ask, node: str) -> None:
+        spec, needs = ask.spec, ask.spec.needs
+        resources = {name: {"value": str(n)} if n else {} for name, n in spec.quantities}
+        entry: Response = {
+            "allocationKey": spec.key,
+            "applicationID": ask.application.id,
+            "nodeID": node,
+            "resourcePerAlloc": {"resources": resources},
+        }
+        if spec.repeats or spec.id:
+            entry["UUID"] = entry["allocationID"] = ask.id
+        if needs.task_group or needs.originator:
+            entry |= present(
+                taskGroupName=needs.task_group,
+                placeholder=needs.placeholder,
+                originator=needs.originator,
+            )
+        if needs.preemptible or needs.preempts:
+            policy = present(allowPreemptSelf=needs.preemptible, allowPreemptOther=needs.preempts)
+            entry["preemptionPolicy"] = policy
+        self._send("UpdateAllocation", {"new": [entry]})
+
+    def released(self, asks: Iterable[Ask], termination: Termination, message: str) -> None:
+        entries = []
+        for ask in asks:
+            entries.append(self._release(ask, termination, message))
+            if ask.spec.repeats or ask.spec.id:
+                entries[-1] |= {"UUID": ask.id, "allocationID": ask.id}
+        if entries:
+            self._send("UpdateAllocation", {"released": entries})
+
+    def cancelled(self, asks: Iterable[Ask], termination: Termination, message: str) -> None:
+        """Requests that were never placed. The older form has a list of its own for them."""
+        lists: dict[str, dict[str, Response]] = {}
+        for ask in asks:
+            entries = lists.setdefault("releasedAsks" if ask.spec.repeats else "released", {})
+            entries[ask.spec.key] = self._release(ask, termination, message)
+        if lists:
+            self._send("UpdateAllocation", {k: list(v.values()) for k, v in lists.items()})
+
+    def _release(self, ask: Ask, termination: Termination, message: str) -> Response:
+        return {
+            "partitionName": self._partition,
+            "applicationID": ask.application.id,
+            "allocationKey": ask.spec.key,
+            "terminationType": termination.value,
+            "message": message,
+        }

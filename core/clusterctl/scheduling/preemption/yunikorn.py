@@ -1,0 +1,254 @@
+"""YuniKorn's choice of victims: a queue under its guarantee takes from those above theirs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from clusterctl.formats.yunikorn.work import ORIGINATOR, required_node
+from clusterctl.model.clock import SECOND, format_duration
+from clusterctl.model.fields import Duration, Resources
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import excess, show, total
+from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
+from clusterctl.scheduling.accounts import Account, Accounts
+from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+
+DEFAULT_DELAY = 30 * SECOND
+
+
+def delay_of(account: Account) -> Duration:
+    """How long the work of an account waits before it preempts."""
+    delays = (each.role.preemption_delay for each in account.path)
+    return next((delay for delay in delays if delay is not None), DEFAULT_DELAY)
+
+
+class YuniKorn(Policy):
+    """Priority only says who may go; a guarantee is what entitles a job to evict.
+
+    Its faults are kept. A queue is tested before each victim is taken, so it can end below its
+    guarantee; and the victims must add up to the request, whatever is free besides.
+    """
+
+    reaches_other_agents = True
+
+    def __init__(self, ledger: Ledger, accounts: Accounts | None = None) -> None:
+        """It books the ledger's changes to the accounts from now on, until `detach`."""
+        super().__init__(ledger)
+        self.accounts = accounts or Accounts(ledger)
+        self.gave_up = False
+        """Whether some agent had victims enough, but YuniKorn would stop before the last."""
+        self._changes = 0
+        self._anywhere: tuple[tuple[Request, int], list[Claim] | None] | None = None
+        if accounts is None:
+            for claim in ledger.claims.values():
+                if claim.phase == "terminating":
+                    self.accounts.book(claim, -1)
+        ledger.observers.append(self._observe)
+
+    def detach(self) -> None:
+        self.ledger.observers.remove(self._observe)
+
+    def _observe(self, claim: Claim, sign: int) -> None:
+        self._changes += 1
+        self.accounts.book(claim, sign)
+
+    # Who may go
+
+    def barred(self, job: Job) -> str | None:
+        if required_node(job):
+            return None
+        account = self.accounts.of(job)
+        if not any(each.role.guarantee for each in account.path):
+            return "is in no queue with a guarantee, and priority alone never preempts"
+        own = account.path[2]
+        if over := _beyond(job.resources, _left(own)):
+            return f"would take queue {own.name} beyond its guarantee, by {show(over)}"
+        delay = delay_of(account)
+        if job.submitted is not None and (waited := max(0, self.now - job.submitted)) < delay:
+            return f"has waited {format_duration(waited)} of a delay of {format_duration(delay)}"
+        return super().barred(job)
+
+    def may_evict(self, job: Job, claim: Claim) -> bool:
+        owner = self.ledger.jobs[claim.job]
+        if required_node(owner) or owner.on_drain == "stay" or self.is_in_transit(claim):
+            return False
+        ours, theirs = self.accounts.of(job).path[2:], self.accounts.of(owner).path[2:]
+        if len(theirs) == 1 and owner.framework is None:
+            return False  # It is in no queue, so it is another scheduler's.
+        if required_node(job):
+            return owner.priority <= job.priority
+        size = claim.size(owner)
+        if ours == theirs or not any(size.get(name) for name, n in job.resources.items() if n):
+            return False
+        if any(each.role.preemption == "disabled" for each in theirs):
+            return False
+        return _reaches(job.priority, ours, owner.priority, theirs)
+
+    def is_in_transit(self, claim: Claim) -> bool:
+        """Whether it is on its way out, or has only just been given a slot."""
+        return claim.phase == "terminating" or (claim.phase, claim.started) == (
+            "starting",
+            self.now,
+        )
+
+    def seniority(self, claim: Claim) -> Any:
+        """Higher is newer."""
+        return claim.started or 0, claim.id
+
+    # One agent
+
+    def admits(self, request: Request, node: Node) -> bool:
+        return super().admits(request, node) and not self._limiting(request)
+
+    def _limiting(self, request: Request) -> Account | None:
+        return self.accounts.of(request.job).limiting(request.shape.resources)
+
+    def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        if required_node(request.job):
+            if self._limiting(request):
+                return None
+            order = self._newest_first(candidates)
+            order.sort(key=lambda claim: (*reversed(self._reluctance(claim)), self.priority(claim)))
+            return self.evict_until_fit(request, node, order)
+        if super().admits(request, node):
+            return self._victims_anywhere(request, node)
+        return self._victims(request, node, candidates)
+
+    def _victims_anywhere(self, request: Request, node: Node) -> list[Claim] | None:
+        """Only quota is short, so the victims are the same for every agent with room."""
+        if self._anywhere is None or self._anywhere[0] != (request, self._changes):
+            claims = [c for c in self.ledger.claims.values() if self.may_evict(request.job, c)]
+            victims = self._victims(request, node, claims)
+            self._anywhere = (request, self._changes), victims
+        return self._anywhere[1]
+
+    def _victims(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        wanted, asker = request.shape.resources, self.accounts.of(request.job)
+        scope = self._limiting(request) or self.accounts.root
+        order = self._newest_first(c for c in candidates if scope in self._account(c).path)
+        order.sort(key=self._reluctance)
+        victims: list[Claim] = []
+        taken: dict[str, int] = {}
+        with self.ledger.trial():
+            for claim in self._useful_first(request, node, order):
+                if _is_protected(self._account(claim), asker):
+                    continue
+                was_cut = bool(victims) and not _falls_short(taken, wanted)
+                self.release(claim)
+                victims.append(claim)
+                taken = total([taken, claim.size(self.ledger.jobs[claim.job])])
+                unused = _unused(asker)
+                if _beyond(taken, unused):
+                    return None
+                is_enough = self.admits(request, node) and not _beyond(wanted, unused)
+                if was_cut and is_enough:
+                    self.gave_up = True
+                    return None
+                if is_enough and not _falls_short(taken, wanted):
+                    return victims
+        return None
+
+    def _useful_first(self, request: Request, node: Node, order: list[Claim]) -> Iterator[Claim]:
+        """Leave to the end those that free nothing which the agent still lacks."""
+        rest = []
+        for claim in order:
+            lacking = excess(request.shape.resources, self.ledger.free(node))
+            size = claim.size(self.ledger.jobs[claim.job])
+            if not lacking or any(size.get(name) for name in lacking):
+                yield claim
+            else:
+                rest.append(claim)
+        yield from rest
+
+    def _newest_first(self, claims: Iterable[Claim]) -> list[Claim]:
+        return sorted(claims, key=self.seniority, reverse=True)
+
+    def _reluctance(self, claim: Claim) -> tuple[bool, bool]:
+        """Whether it has opted out, and whether it made its application."""
+        job = self.ledger.jobs[claim.job]
+        return not job.preemptible, ORIGINATOR in job.labels
+
+    def _account(self, claim: Claim) -> Account:
+        return self.accounts.of(self.ledger.jobs[claim.job])
+
+    # Between agents
+
+    def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
+        is_vacated = any(claim.agent == node.id for claim in victims)
+        if not victims or super().admits(request, node):
+            return 0, 0, 0, not is_vacated, self._places[node.id]
+        opted_out, originators = zip(*map(self._reluctance, victims), strict=True)
+        return any(opted_out), any(originators), len(victims), 0, self._places[node.id]
+
+    def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
+        if super().admits(request, node):
+            return ()
+        if not candidates:
+            return None
+        opted_out, originator = min(map(self._reluctance, candidates))
+        return opted_out, originator, 1, 0, self._places[node.id]
+
+    def affected(self, victims: Sequence[Claim]) -> Iterable[str]:
+        # Quota is shared, so a change on one agent can open any other.
+        return self.ledger.nodes
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(sorted(self.ledger.nodes))}
+
+
+def _reaches(
+    priority: int, ours: Sequence[Account], their_priority: int, theirs: Sequence[Account]
+) -> bool:
+    """Carry a priority up to the nearest common queue and down to the victim's, fence by fence."""
+    for queue in ours:
+        role = queue.role
+        priority = role.priority_offset + (0 if role.priority_fence else priority)
+        if queue in theirs:
+            break
+        if role.preemption == "fence":
+            return False
+    is_open = False
+    for role in (queue.role for queue in reversed(theirs) if queue not in ours):
+        if not role.priority_fence:
+            priority -= role.priority_offset
+        elif role.priority_offset > priority:
+            return False
+        is_open |= role.priority_fence
+    return is_open or their_priority <= priority
+
+
+def _left(queue: Account) -> dict[str, int]:
+    """Its guarantee less what it holds: negative where it is above."""
+    return {name: least - queue.held.get(name, 0) for name, least in queue.role.guarantee.items()}
+
+
+def _unused(asker: Account) -> dict[str, int]:
+    """The guarantee that a request can draw on: its queue's own, else the least of those above."""
+    unused: dict[str, int] = {}
+    for queue in asker.path[2:]:
+        unused |= {name: min(n, unused.get(name, n)) for name, n in _left(queue).items()}
+        if unused and queue is asker.path[2]:
+            break
+    return unused
+
+
+def _is_protected(victim: Account, asker: Account) -> bool:
+    """Whether a guarantee on the victim's side is not exceeded."""
+    shared = asker.path if asker.path[2].role.guarantee else ()
+    return any(
+        queue.role.guarantee and min(_left(queue).values()) >= 0
+        for queue in victim.path
+        if queue not in shared
+    )
+
+
+def _beyond(amounts: Resources, room: Resources) -> dict[str, int]:
+    return excess({name: amounts.get(name, 0) for name in room}, room)
+
+
+def _falls_short(taken: Resources, wanted: Resources) -> bool:
+    """As YuniKorn compares: less of something, and more of nothing, that both have."""
+    gaps = [amount - taken[name] for name, amount in wanted.items() if name in taken]
+    return any(gaps) and min(gaps) >= 0

@@ -1,0 +1,71 @@
+# Two queues without limits take turns until the nodes are full: ten of twenty requests each.
+# YuniKorn breaks a full tie at random; here the first name wins.
+queues: [{name: one}, {name: two}]
+applications: [{name: a, queue: root.one}, {name: b, queue: root.two}]
+steps:
+  - ask:
+      - {key: a1, app: a}
+      - {key: a2, app: a}
+      - {key: a3, app: a}
+      - {key: a4, app: a}
+      - {key: a5, app: a}
+      - {key: a6, app: a}
+      - {key: a7, app: a}
+      - {key: a8, app: a}
+      - {key: a9, app: a}
+      - {key: a10, app: a}
+      - {key: a11, app: a}
+      - {key: a12, app: a}
+      - {key: a13, app: a}
+      - {key: a14, app: a}
+      - {key: a15, app: a}
+      - {key: a16, app: a}
+      - {key: a17, app: a}
+      - {key: a18, app: a}
+      - {key: a19, app: a}
+      - {key: a20, app: a}
+      - {key: b1, app: b}
+      - {key: b2, app: b}
+      - {key: b3, app: b}
+      - {key: b4, app: b}
+      - {key: b5, app: b}
+      - {key: b6, app: b}
+      - {key: b7, app: b}
+      - {key: b8, app: b}
+      - {key: b9, app: b}
+      - {key: b10, app: b}
+      - {key: b11, app: b}
+      - {key: b12, app: b}
+      - {key: b13, app: b}
+      - {key: b14, app: b}
+      - {key: b15, app: b}
+      - {key: b16, app: b}
+      - {key: b17, app: b}
+      - {key: b18, app: b}
+      - {key: b19, app: b}
+      - {key: b20, app: b}
+    hear:
+      - a Accepted
+      - b Accepted
+      - a Running
+      - new a1@n1
+      - b Running
+      - new b1@n2
+      - new a2@n1
+      - new b2@n2
+      - new a3@n1
+      - new b3@n2
+      - new a4@n1
+      - new b4@n2
+      - new a5@n1
+      - new b5@n2
+      - new a6@n1
+      - new b6@n2
+      - new a7@n1
+      - new b7@n2
+      - new a8@n1
+      - new b8@n2
+      - new a9@n1
+      - new b9@n2
+      - new a10@n1
+      - new b10@n2

@@ -1,0 +1,16 @@
+# An allocation that names its node is booked as it is, even beyond the node and the queue.
+nodes: []
+applications: []
+steps:
+  - ask: [{key: k1, "on": n1}]
+    hear: [rejectedAllocations k1]
+  - nodes: [{name: n1}, {name: n2}]
+    hear: ["accepted n1, n2"]
+  - submit: [{name: a}]
+    hear: [accepted a]
+  - ask: [{key: k1, "on": n1}, {key: k2, "on": n2}]
+    hear: [a Accepted, a Running, new k1@n1, new k2@n2]
+  - ask: [{key: k1, "on": n1}]
+    hear: []
+  - ask: [{key: k3, "on": n1, size: {memory: 500000000, vcore: 1000}}]
+    hear: [new k3@n1]
