@@ -168,13 +168,14 @@ def _explain(screen: Screen, moment: Moment, several: bool) -> None:
 
 def _show_comparison(screen: Screen, compared: Sequence[Replay]) -> None:
     columns = [result.requests for result in compared]
+    longest = max(columns, key=len)
     rows: list[list[object]] = [
         [
             format_duration(moment.cue.event.at),
             f"{moment.cue.event.schedd} on {moment.cue.agent}",
             *(_cell(column[index]) if index < len(column) else "-" for column in columns),
         ]
-        for index, moment in enumerate(max(columns, key=len))
+        for index, moment in enumerate(longest)
     ]
     verdicts = [Styled(result.verdict, "bold") for result in compared]
     screen.blank()

@@ -18,7 +18,7 @@ _TAKEN_BY = {
     "rank": ("fetch", "request-claim"),
     "resources": ("request-claim",),
     "job": ("submit", "evict"),
-    "count": ("submit", "evict", "refuse"),
+    "instances": ("submit", "evict", "refuse"),
     "every": ("submit",),
     "random": ("submit",),
     "duration": ("fail",),
@@ -41,7 +41,7 @@ class Event(NamedTuple):
     """The part of the agent that is asked for. Left out, a claim takes all of it."""
     job: JobId | None = None
     """The job that is submitted or evicted."""
-    count: Count = 1
+    instances: Count = 1
     """How many instances are submitted or evicted, or how many starts are refused."""
     every: Duration | None = None
     """The gap between arrivals. Left out, they all arrive at once."""

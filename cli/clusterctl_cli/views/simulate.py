@@ -1,0 +1,191 @@
+"""The result of `simulate`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from clusterctl.model.clock import MINUTE, SECOND, format_duration, seconds
+from clusterctl.model.resources import UNIT, in_order, numbers
+from clusterctl.model.verdicts import Blocker
+from clusterctl.model.words import counted, listed
+from clusterctl.simulation.meter import Waits
+from clusterctl.simulation.simulator import Simulation
+from clusterctl_cli.screen import Screen, Styled
+
+_LEVELS = "▁▂▃▄▅▆▇█"
+_STAGES = {
+    "cached": "slot found and cached",
+    "slot-expired": "slot expired unused",
+    "stale": "slot no longer valid",
+    "preempted": "victims killed, agent reserved",
+    "placed": "placed; reservation ends",
+    "reservation-expired": "reservation expired",
+}
+
+
+def document(result: Simulation, compared: Mapping[str, Simulation]) -> dict[str, Any]:
+    data = {
+        "kind": "simulate",
+        **_summary(result),
+        "jobs": [{"job": job, **_waits(waits)} for job, waits in result.job_waits.items()],
+        "total": numbers(result.capacity),
+        "use": [
+            {"at": seconds(at), "used": numbers(used), "waiting": round(waiting, 3)}
+            for at, used, waiting in result.samples
+        ],
+        "preemptions": [
+            {"at": seconds(at), "stage": stage, **slot._asdict(), "victims": list(slot.victims)}
+            for at, stage, slot in result.preemptions
+        ],
+        "unplaced": [
+            {"job": each.job, "count": each.instances, "reason": each.reason}
+            | {"message": each.message, "fix": each.fix}
+            for each in result.unplaced
+        ],
+    }
+    others = [{"policy": name, **_summary(each)} for name, each in compared.items()]
+    return data | ({"compared": others} if others else {})
+
+
+def _summary(result: Simulation) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict.value,
+        "seconds": seconds(result.duration),
+        "limit": result.limit,
+        "counters": dict(result.counters),
+        "waits": _waits(result.waits),
+        "overhead": {name: seconds(time) for name, time in result.overhead.items()},
+        "lost_cpu_seconds": seconds(result.lost_work // UNIT),
+    }
+
+
+def _waits(waits: Waits) -> dict[str, Any]:
+    times = {name: seconds(time) for name, time in waits._asdict().items()}
+    return times | {"starts": waits.starts}
+
+
+def show(screen: Screen, result: Simulation, compared: Mapping[str, Simulation]) -> None:
+    screen.verdict(result.verdict, _headline(result))
+    if result.limit is not None:
+        screen.note("It may never end. Bound it with --until, or raise --effort.")
+    if compared:
+        screen.blank()
+        _show_figures(screen, list(compared), list(compared.values()))
+    else:
+        _show_chart(screen, result)
+        _show_waits(screen, result)
+        screen.blank()
+        _show_figures(screen, ["Total"], [result])
+        _show_preemptor(screen, result)
+    screen.blockers(
+        [
+            Blocker(each.reason, f"{each.instances:,} of {each.job}", each.message, each.fix)
+            for each in result.unplaced
+        ]
+    )
+
+
+def _headline(result: Simulation) -> str:
+    counters, length = result.counters, _time(result.duration)
+    done = f"{counted(counters['finished'], 'instance')} finished in {length}"
+    left = [f"{counters[state]:,} {state}" for state in ("running", "waiting") if counters[state]]
+    if result.limit is not None:
+        done = f"stopped at the limit of {counted(result.limit, 'step')}; {done}"
+    if result.unplaced:
+        return f"{counted(counters['waiting'], 'instance')} would wait for ever; {done}"
+    return f"{done}; {listed(left)} at the end" if left else done
+
+
+def _time(duration: int) -> str:
+    """Rounded to what a reader can use."""
+    unit = SECOND if duration >= 2 * MINUTE else SECOND // 100
+    return format_duration((duration + unit // 2) // unit * unit)
+
+
+def _show_chart(screen: Screen, result: Simulation) -> None:
+    if not result.duration:
+        return
+    samples, rows = result.samples, []
+    for name in [name for name in in_order(result.capacity) if result.capacity[name]][:3]:
+        shares = [each.used.get(name, 0) / result.capacity[name] for each in samples]
+        rows.append((name, shares, f"mean {sum(shares) / len(shares):.0%}"))
+    if peak := max(each.waiting for each in samples):
+        rows.append(("waiting", [each.waiting / peak for each in samples], f"top {peak:,.0f}"))
+    if not rows:
+        return
+    screen.blank()
+    margin = max(len(name) for name, _, _ in rows) + 1
+    room = screen.width - margin - max(len(note) for _, _, note in rows) - 1
+    group = min(n for n in (1, 2, 3, 4, 6) if n == 6 or len(samples) <= room * n)
+    for name, shares, note in rows:
+        screen.line(name.ljust(margin), Styled(_bars(shares, group), "cyan"), " ", note)
+    screen.note("0s" + _time(result.duration).rjust(len(samples) // group - 2), indent=margin)
+
+
+def _bars(shares: Sequence[float], group: int) -> str:
+    means = (sum(shares[start : start + group]) / group for start in range(0, len(shares), group))
+    return "".join(_LEVELS[round(min(1, mean) * (len(_LEVELS) - 1))] for mean in means)
+
+
+def _show_waits(screen: Screen, result: Simulation) -> None:
+    jobs = sorted(result.job_waits.items(), key=lambda item: -item[1].longest)
+    if not jobs:
+        return
+    jobs[:0] = [("(all jobs)", result.waits)] * (len(jobs) > 1)
+    screen.blank()
+    columns = ["Job", ">Starts", ">Mean wait", ">Median", ">95%", ">Longest"]
+    rows = ([job, waits.starts, *map(_time, waits[1:])] for job, waits in jobs)
+    screen.table(columns, rows, total=len(jobs), most=11)
+
+
+def _counter(name: str) -> Callable[[Simulation], object]:
+    return lambda result: result.counters[name]
+
+
+def _overhead(name: str) -> Callable[[Simulation], object]:
+    return lambda result: _time(result.overhead[name])
+
+
+_FIGURES: dict[str, Callable[[Simulation], object]] = {
+    "Claims": _counter("claims"),
+    "Jobs on a reused claim": _counter("claim_reuses"),
+    "Shadows spawned": _counter("shadows"),
+    "Jobs on a reused shadow": _counter("shadow_reuses"),
+    "Time getting claims": _overhead("claiming"),
+    "Time spawning shadows": _overhead("spawning"),
+    "Time that shadows sat idle": _overhead("shadows_idle"),
+    "Time that searches blocked scheduling": _overhead("scheduler_blocked"),
+    "Jobs evicted (exit 107)": _counter("exit_107"),
+    "Starts refused (exit 108)": _counter("exit_108"),
+    "Evicted and not replaced": _counter("dropped"),
+    "Work lost, in cpu-seconds": lambda result: round(result.lost_work / (UNIT * SECOND)),
+}
+_COMPARED: dict[str, Callable[[Simulation], object]] = {
+    "Verdict": lambda result: result.verdict,
+    "Length of the run": lambda result: _time(result.duration),
+    "Mean wait": lambda result: _time(result.waits.mean),
+    "Longest wait": lambda result: _time(result.waits.longest),
+    "Left waiting": _counter("waiting"),
+}
+
+
+def _show_figures(screen: Screen, titles: list[str], results: list[Simulation]) -> None:
+    figures = _COMPARED | _FIGURES if len(results) > 1 else _FIGURES
+    rows = [[label, *map(figure, results)] for label, figure in figures.items()]
+    if telling := [row for row in rows if set(row[1:]) - {0, "0s"}]:
+        screen.table(["", *(f">{title}" for title in titles)], telling)
+
+
+def _show_preemptor(screen: Screen, result: Simulation) -> None:
+    own = ("preempt", "reservation")
+    if not (rows := [[k, n] for k, n in result.counters.items() if n and k.startswith(own)]):
+        return
+    screen.heading(f"The preemptor ({result.settings.preemptor})")
+    if result.preemptions:
+        steps = (
+            [_time(at), slot.job, slot.agent, _STAGES[stage], listed(slot.victims)]
+            for at, stage, slot in result.preemptions
+        )
+        columns = [">At", "Job", "Agent", "What happened", "Victims"]
+        screen.table(columns, steps, total=len(result.preemptions), most=15)
+        screen.blank()
+    screen.table(["Counter", ">Value"], rows)

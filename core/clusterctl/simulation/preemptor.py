@@ -1,0 +1,260 @@
+"""Aurora's background preemptor.
+
+A failed placement starts a search and gets nothing. The slot that is found enters a cache. A later
+failed placement validates it, kills the victims and reserves the agent. Both entries expire.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from clusterctl.model.clock import MINUTE, SECOND
+from clusterctl.model.fields import Duration, Instant
+from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.slots import Slot
+from clusterctl.model.verdicts import Effort
+from clusterctl.scheduling.allocator import Allocator
+from clusterctl.scheduling.preemption.aurora import Aurora, is_production
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.queues import Request
+from clusterctl.simulation.backlog import Backlog
+from clusterctl.simulation.meter import Meter
+from clusterctl.simulation.schedd import Schedd
+from clusterctl.simulation.settings import Settings
+from clusterctl.simulation.timers import Clock, Timer
+
+BATCH = 5
+"""The most instances of a job that one attempt looks after."""
+FIRST_PENALTY, MAX_PENALTY = SECOND, MINUTE
+
+COUNTERS = (
+    *(
+        f"preemptor_{what}_{tier}"
+        for what in (
+            "slot_search_attempts_for",
+            "slot_search_successful_for",
+            "slot_search_failed_for",
+            "tasks_preempted",
+        )
+        for tier in ("prod", "non_prod")
+    ),
+    "preemptor_slot_validation_successful",
+    "preemptor_slot_validation_failed",
+    *(
+        f"{cache}_cache_{what}"
+        for cache in ("preemption_slot", "reservation")
+        for what in ("size", "explicit_removals", "expiration_removals")
+    ),
+)
+
+Stage = Literal["cached", "slot-expired", "stale", "preempted", "placed", "reservation-expired"]
+
+
+class Happening(NamedTuple):
+    at: Duration
+    stage: Stage
+    slot: Slot
+
+
+class _Cache:
+    """Slots by job, each until it is removed or its time is up."""
+
+    def __init__(
+        self, name: str, clock: Clock, counters: Counter[str], expired: Callable[[Slot], None]
+    ) -> None:
+        self._name, self._clock, self._counters, self._expired = name, clock, counters, expired
+        self._timers: dict[str, dict[Slot, Timer]] = {}
+
+    def of(self, job: str) -> list[Slot]:
+        return list(self._timers.get(job, ()))
+
+    def put(self, slot: Slot, hold: Duration) -> None:
+        self._timers.setdefault(slot.job, {})[slot] = self._clock.after(hold, self._expire, slot)
+        self._counters[f"{self._name}_cache_size"] += 1
+
+    def remove(self, slot: Slot, how: str = "explicit") -> None:
+        self._timers[slot.job].pop(slot).cancel()
+        self._counters[f"{self._name}_cache_size"] -= 1
+        self._counters[f"{self._name}_cache_{how}_removals"] += 1
+
+    def _expire(self, slot: Slot) -> None:
+        self.remove(slot, "expiration")
+        self._expired(slot)
+
+
+class Preemptor:
+    def __init__(
+        self,
+        allocator: Allocator,
+        backlog: Backlog,
+        schedd: Schedd,
+        clock: Clock,
+        meter: Meter,
+        settings: Settings,
+        effort: Effort,
+        want_cycle: Callable[[], None],
+    ) -> None:
+        self._allocator, self._ledger, self._backlog = allocator, allocator.ledger, backlog
+        self._schedd, self._clock, self._meter, self._settings = schedd, clock, meter, settings
+        self._effort, self._want_cycle = effort, want_cycle
+        self._finder = SlotFinder(Aurora(self._ledger))
+        self._finder.spared = schedd.dying
+        self._slots = _Cache("preemption_slot", clock, meter.counters, self._slot_expired)
+        self._reservations = _Cache("reservation", clock, meter.counters, self._reservation_expired)
+        self._searching: set[str] = set()
+        self._penalties: dict[str, Duration] = {}
+        """The jobs whose placement is being retried, and the wait before the next try."""
+        self._due: dict[str, None] = {}
+        self._parked: dict[str, None] = {}
+        """Jobs whose last search failed on the cluster as it still is."""
+        self._one_of_each = list(
+            {self._standing(j): j for j in self._ledger.jobs.values()}.values()
+        )
+        self.busy_until: Instant = clock.now
+        self.log: list[Happening] = []
+
+    # When placements are retried
+
+    def arrived(self, job: str) -> None:
+        if job not in self._penalties or job in self._parked:
+            self._parked.pop(job, None)
+            self._penalties[job] = FIRST_PENALTY
+            self._due[job] = None
+
+    def changed(self, job: str | None = None) -> None:
+        """An agent has changed, or a claim of the job has come or gone."""
+        for slot in self._reservations.of(job) if job else ():
+            if self._ledger.nodes[slot.agent] not in self._allocator.seats.kept:
+                self._reservations.remove(slot)
+                self._penalties[slot.job] = FIRST_PENALTY
+                self._note("placed", slot._replace(victims=()))
+        while self._parked:
+            self._back_off(self._parked.popitem()[0])
+
+    def after_cycle(self) -> None:
+        """Whatever is due and still waits has just failed to be placed."""
+        due, self._due = self._due, {}
+        for job in due:
+            if job not in self._backlog.of_job:
+                del self._penalties[job]
+            elif self.attempt(job):
+                self._back_off(job)
+            elif self._has_prey(self._ledger.jobs[job]):
+                self._parked[job] = None
+
+    def _back_off(self, job: str) -> None:
+        self._clock.after(self._penalties[job], self._retry, job)
+        self._penalties[job] = min(2 * self._penalties[job], MAX_PENALTY)
+
+    def _retry(self, job: str) -> None:
+        self._due[job] = None
+        self._want_cycle()
+
+    # What a failed placement does
+
+    def attempt(self, job: str) -> bool:
+        """False if trying again is of no use until the cluster changes."""
+        if job in self._searching:
+            return True
+        cached = self._slots.of(job)
+        for slot in cached:
+            self._slots.remove(slot)
+        if [slot for slot in cached if self._carry_out(slot)]:
+            return True
+        wanted = len(list(islice(self._unserved(job), BATCH)))
+        return self._search(self._ledger.jobs[job], wanted) if wanted else self._is_early(job)
+
+    def _unserved(self, job: str) -> Iterator[Request]:
+        """The request of each instance that may preempt now, and has no agent reserved."""
+        nodes, kept = self._ledger.nodes, self._allocator.seats.kept
+        reserved = Counter(kept.get(nodes[slot.agent]) for slot in self._reservations.of(job))
+        for request, since in self._backlog.of_job.get(job, {}).items():
+            if self._clock.now - since >= self._settings.preemption_delay and _can_use(request):
+                yield from (request for _ in range(request.count - reserved[request]))
+
+    def _is_early(self, job: str) -> bool:
+        """Whether time alone will let it search: some of it has yet to wait out the delay."""
+        soonest = self._clock.now - self._settings.preemption_delay
+        return any(since > soonest for since in reversed(self._backlog.of_job[job].values()))
+
+    def _search(self, job: Job, wanted: int) -> bool:
+        slots = self._find(job, wanted) if self._has_prey(job) else []
+        counters, tier, failed = self._meter.counters, _tier(job), len(slots) < wanted
+        counters[f"preemptor_slot_search_attempts_for_{tier}"] += len(slots) + failed
+        counters[f"preemptor_slot_search_successful_for_{tier}"] += len(slots)
+        counters[f"preemptor_slot_search_failed_for_{tier}"] += failed
+        self.busy_until = max(self.busy_until, self._clock.now) + self._settings.search_time
+        if self._settings.preemptor == "sync":
+            self._meter.times["scheduler_blocked"] += self._settings.search_time
+        if slots:
+            self._searching.add(job.id)
+            self._clock.at(self.busy_until, self._found, job.id, slots)
+        return bool(slots)
+
+    def _find(self, job: Job, wanted: int) -> list[Slot]:
+        shape, seats = self._ledger.shape(job.id), self._allocator.seats
+        nodes = [node for node in self._ledger.nodes.values() if seats.is_open(shape, node)]
+        search = self._finder.search(job.id, nodes)
+        found = list(islice((each for each in search.every() if each.victims), wanted))
+        self._effort.spend(search.examined if len(found) == wanted else len(nodes))
+        return [each.slot(job.id) for each in found]
+
+    def _found(self, job: str, slots: list[Slot]) -> None:
+        self._searching.remove(job)
+        for slot in slots:
+            if self._settings.preemptor == "sync":
+                self._carry_out(slot)
+            else:
+                self._slots.put(slot, self._settings.slot_hold)
+                self._note("cached", slot)
+
+    def _carry_out(self, slot: Slot) -> bool:
+        if (request := next(self._unserved(slot.job), None)) is None:
+            return False
+        self._schedd.sync_allocator()
+        is_open = self._allocator.seats.is_open(request.shape, self._ledger.nodes[slot.agent])
+        valid = self._finder.validate(slot) if is_open else None
+        if valid is None or not valid.victims:
+            self._meter.counters["preemptor_slot_validation_failed"] += 1
+            self._note("stale", slot)
+            return False
+        self._meter.counters["preemptor_slot_validation_successful"] += 1
+        self._note("preempted", valid)
+        self._allocator.keep_for(valid.agent, request)
+        self._reservations.put(valid, self._settings.reservation_hold)
+        for victim in valid.victims:
+            owner = self._ledger.jobs[self._ledger.claims[victim].job]
+            self._meter.counters[f"preemptor_tasks_preempted_{_tier(owner)}"] += 1
+            self._schedd.preempt(victim)
+        return True
+
+    def _slot_expired(self, slot: Slot) -> None:
+        self._note("slot-expired", slot)
+
+    def _reservation_expired(self, slot: Slot) -> None:
+        self._note("reservation-expired", slot._replace(victims=()))
+        self._allocator.keep_for(slot.agent, None)
+        self.changed()
+        self._want_cycle()
+
+    def _note(self, stage: Stage, slot: Slot) -> None:
+        self.log.append(Happening(self._clock.now - self._meter.start, stage, slot))
+
+    def _standing(self, job: Job) -> tuple[bool, int, str | None]:
+        return is_production(job), job.priority, self._ledger.cluster.role_of(job)
+
+    def _has_prey(self, job: Job) -> bool:
+        """Whether there is any job at all that it may evict."""
+        may_evict = self._finder.policy.may_evict
+        return any(may_evict(job, Claim("", other.id, "")) for other in self._one_of_each)
+
+
+def _can_use(request: Request) -> bool:
+    """Whether one freed agent would let an instance start."""
+    shape = request.shape
+    return not (request.claim or shape.job.gang or request.account.limiting(shape.resources))
+
+
+def _tier(job: Job) -> str:
+    return "prod" if is_production(job) else "non_prod"
