@@ -1,7 +1,7 @@
 """Small random clusters for preemption, and exhaustive search to judge the answers by."""
 
 import random
-from itertools import combinations, product
+from itertools import combinations, count, product
 from math import inf
 
 from clusterctl.model.agents import Agent
@@ -150,3 +150,27 @@ def every_plan(cluster, break_budgets=False):
 
 def victims_of(plan):
     return [name for _, victims in plan for name in victims]
+
+
+def snapshot(agents, jobs, running, more=""):
+    """Text from the fields of agents and jobs by id, and the jobs that run on each agent."""
+    numbers = {job: count() for job in jobs}
+    claims = [
+        f"{{id: {job}.{next(numbers[job])}, job: {job}, agent: {agent}}}"
+        for agent, names in running.items()
+        for job in names.split()
+    ]
+    lines = [
+        f"{section}: [{', '.join(f'{{id: {name}, {text}}}' for name, text in records.items())}]"
+        for section, records in (("agents", agents), ("jobs", jobs))
+    ]
+    return "\n".join([*lines, f"claims: [{', '.join(claims)}]", more])
+
+
+def cpus(number, rest=""):
+    return f"resources: {{cpus: {number}}}, {rest}"
+
+
+def slots(result):
+    """Those of a JSON result, as (job, agent, victims in order of name)."""
+    return [(s["job"], s["agent"], " ".join(sorted(s["victims"]))) for s in result["slots"]]

@@ -1,5 +1,6 @@
 """`clusterctl preempt`"""
 
+import re
 from itertools import count
 from typing import Any, get_args
 
@@ -20,6 +21,12 @@ from clusterctl_cli.views import preempt as view
 _NEW_JOB = "new-job"
 
 
+def _parse_priority(text: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text.strip()):
+        raise ValueError(f"{text!r} is not a whole number of up to 18 digits")
+    return int(text)
+
+
 @click.command()
 @click.argument("jobs", nargs=-1, metavar="[JOB]...")
 @click.option(
@@ -38,7 +45,12 @@ _NEW_JOB = "new-job"
     "--resources", type=options.RESOURCES, help="Ask about a new job of this size: cpus=4,mem=8Gi."
 )
 @click.option("--manifest", metavar="FILE", help="Ask about the Pod, Job or Deployment in a file.")
-@click.option("--priority", type=int, metavar="N", help="The new job's priority.  [default: 0]")
+@click.option(
+    "--priority",
+    type=options.Parsed("priority", _parse_priority),
+    metavar="N",
+    help="The new job's priority.  [default: 0]",
+)
 @click.option(
     "--count",
     "pending",
@@ -85,7 +97,7 @@ def command(
     )
     run.warn(result.warnings)
     if result.verdict is Verdict.OK:
-        save_plan(run, plan_file, result.plan)
+        save_plan(run, plan_file, result.plan._replace(additions=tuple(run.additions)))
         run.save_snapshot(lambda: apply_preempt(cluster, result.plan))
     run.show(lambda: view.document(result), lambda screen: view.show(screen, result))
     run.finish(result.verdict)

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from clusterctl.model.fields import Name
 from clusterctl.model.jobs import Job
+from clusterctl.model.plans import Addition
 
 PolicyName = Literal["best", "kubernetes", "aurora", "htcondor", "yunikorn"]
 
@@ -34,3 +35,4 @@ class PreemptPlan(NamedTuple):
     policy: PreemptPolicy = PreemptPolicy()
     jobs: tuple[Job, ...] = ()
     """Jobs that were asked about but are not in the snapshot."""
+    additions: tuple[Addition, ...] = ()

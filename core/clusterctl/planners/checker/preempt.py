@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from clusterctl.model.cluster import Cluster, by_id
+from clusterctl.model.errors import InputError
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.offers import Offer
 from clusterctl.model.plans import PlanError
@@ -12,6 +13,7 @@ from clusterctl.model.resources import excess, total
 from clusterctl.model.slots import PreemptPlan, Slot
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.growth import with_machines
 from clusterctl.scheduling.preemption.finder import SlotFinder
 from clusterctl.scheduling.preemption.registry import make_policy
 
@@ -29,10 +31,11 @@ def check_preempt(cluster: Cluster, plan: PreemptPlan) -> Ledger:
 def apply_preempt(cluster: Cluster, plan: PreemptPlan) -> Cluster:
     """The cluster after a plan that holds: its jobs running, and its victims pending."""
     ledger = check_preempt(cluster, plan)
-    victims = (cluster.claims[name] for slot in plan.slots for name in slot.victims)
+    before = ledger.cluster.claims
+    victims = (before[name] for slot in plan.slots for name in slot.victims)
     pending = Counter(claim.job for claim in victims if is_replaced(claim, ledger.jobs[claim.job]))
     pending.subtract(slot.job for slot in plan.slots)
-    for name in [name for name in ledger.claims if name not in cluster.claims]:
+    for name in [name for name in ledger.claims if name not in before]:
         ledger.place(ledger.evict(name)._replace(phase="running"))
     after = ledger.snapshot(pending)
     served = by_id(after.jobs[slot.job]._replace(nominated=None) for slot in plan.slots)
@@ -57,7 +60,10 @@ def finder_for(cluster: Cluster, plan: PreemptPlan) -> SlotFinder:
             raise PlanError(f"the new job {job.id} is in the cluster already")
         if job.role and job.role not in cluster.roles:
             raise PlanError(f"the role of {job.id}, {job.role}, is not in the cluster")
-    cluster = with_jobs(cluster, plan.jobs)
+    try:
+        cluster = with_machines(with_jobs(cluster, plan.jobs), plan.additions)
+    except InputError as error:
+        raise PlanError(error.cause) from None
     for name, slots in Counter(slot.job for slot in plan.slots).items():
         if name not in cluster.jobs:
             raise PlanError(f"the job {name} is not in the cluster")

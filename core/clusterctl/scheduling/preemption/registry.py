@@ -1,25 +1,24 @@
 """The policies by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
+from typing import cast
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError
 from clusterctl.model.slots import PolicyName, PreemptPolicy
 from clusterctl.placement.ledger import Ledger
-from clusterctl.scheduling.preemption.aurora import Aurora
 from clusterctl.scheduling.preemption.best import Best
-from clusterctl.scheduling.preemption.htcondor import HTCondor
-from clusterctl.scheduling.preemption.kubernetes import Kubernetes
 from clusterctl.scheduling.preemption.policy import Policy
 from clusterctl.scheduling.preemption.roles import WithinRoles
-from clusterctl.scheduling.preemption.yunikorn import YuniKorn
 
-_SCHEDULERS: Mapping[PolicyName, Callable[[Ledger], Policy]] = {
-    "kubernetes": Kubernetes,
-    "aurora": Aurora,
-    "htcondor": HTCondor,
-    "yunikorn": YuniKorn,
+_SCHEDULERS: Mapping[PolicyName, str] = {
+    "kubernetes": "Kubernetes",
+    "aurora": "Aurora",
+    "htcondor": "HTCondor",
+    "yunikorn": "YuniKorn",
 }
+"""Modules of this package, loaded only when asked for, and the class in each."""
 
 
 def default_rules(cluster: Cluster) -> PolicyName:
@@ -35,4 +34,5 @@ def make_policy(ledger: Ledger, policy: PreemptPolicy) -> Policy:
     if policy.reclaim or policy.break_budgets:
         cause = f"{policy.rules} has its own rules on budgets and guarantees"
         raise InputError(cause, hint="--reclaim and --break-budgets go with --as best")
-    return _SCHEDULERS[policy.rules](ledger)
+    module = import_module(f"{__package__}.{policy.rules}")
+    return cast("Policy", getattr(module, _SCHEDULERS[policy.rules])(ledger))
