@@ -1,0 +1,1 @@
+"""Drain plans carried out on a real Kubernetes control plane. See docs/live-test.md."""
