@@ -1,13 +1,11 @@
 """The result of `drain`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from clusterctl.model.clock import SECOND, format_duration
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.plans import Addition, DrainPlan, Move, Wave
-from clusterctl.model.resources import show as show_resources
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.drain.result import DrainResult
@@ -36,7 +34,7 @@ def document(cluster: Cluster, result: DrainResult) -> dict[str, Any]:
     return {
         "kind": "drain",
         "verdict": result.verdict.value,
-        "waves": [_wave(wave) for wave in plan.waves] if plan else [],
+        "waves": [wave_document(wave) for wave in plan.waves] if plan else [],
         "lower_bound": result.lower_bound,
         "blockers": [blocker._asdict() for blocker in result.blockers],
         "blocked": list(result.blocked),
@@ -51,7 +49,7 @@ def _move(move: Move) -> dict[str, Any]:
     return {"claim": move.claim, "from": move.source, "to": move.target}
 
 
-def _wave(wave: Wave) -> dict[str, Any]:
+def wave_document(wave: Wave) -> dict[str, Any]:
     """`steps` has the claims that run again; `ended` the others, with the step they follow."""
     steps: list[list[dict[str, Any]]] = []
     ended = []
@@ -71,8 +69,8 @@ def _addition(cluster: Cluster, added: Addition) -> dict[str, Any]:
     return added._asdict() | {"zone": next((labels[k] for k in _ZONE_LABELS if k in labels), None)}
 
 
-def show(screen: Screen, cluster: Cluster, result: DrainResult) -> None:
-    screen.verdict(result.verdict, _summary(result))
+def show(screen: Screen, cluster: Cluster, result: DrainResult, summary: str | None = None) -> None:
+    screen.verdict(result.verdict, summary or _summary(result))
     plan = result.plan
     if plan and any(move.target for move in result.moves()):
         screen.note(_ROBUST[result.robust])
@@ -82,9 +80,10 @@ def show(screen: Screen, cluster: Cluster, result: DrainResult) -> None:
     screen.blockers(result.blockers)
     if plan:
         _show_additions(screen, cluster, plan)
-        if len(plan.waves) > 1:
-            _show_waves(screen, plan)
-        _show_moves(screen, cluster, plan)
+        waves = dict(enumerate(plan.waves, 1))
+        if len(waves) > 1:
+            show_waves(screen, waves)
+        show_moves(screen, waves)
     if result.warnings:
         screen.heading("Warnings")
         for notice in sorted(result.warnings, key=lambda n: n.rule == "outage")[:_MOST_WARNINGS]:
@@ -103,7 +102,10 @@ def _summary(result: DrainResult) -> str:
     if result.verdict is Verdict.UNDECIDED:
         return f"{_named(drained)} can be drained, but a scheduler may strand a claim"
     waves = result.plan.waves
-    moves = counted(sum(move.fate == "move" for move in result.moves()), "move")
+    fates = Counter(move.fate == "move" for move in result.moves())
+    parts = {counted(fates[True], "move"): fates[True] or not fates[False]}
+    parts[counted(fates[False], "claim") + " stopped"] = fates[False]
+    moves = " and ".join(text for text, shown in parts.items() if shown)
     if result.plan.policy.rolling:
         fewest = "the fewest possible" if len(waves) == result.lower_bound else ""
         bound = fewest or f"at least {result.lower_bound:,} are needed"
@@ -129,23 +131,24 @@ def _show_additions(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
         )
 
 
-def _show_waves(screen: Screen, plan: DrainPlan) -> None:
+def show_waves(screen: Screen, waves: Mapping[int, Wave]) -> None:
     rows = (
         [n, len(w.machines), len(w.steps), sum(map(len, w.steps)), listed(w.machines)]
-        for n, w in enumerate(plan.waves, 1)
+        for n, w in waves.items()
     )
     screen.blank()
-    screen.table([">Wave", ">Machines", ">Steps", ">Evictions", ""], rows, len(plan.waves))
+    screen.table([">Wave", ">Machines", ">Steps", ">Evictions", ""], rows, len(waves))
 
 
-def _show_moves(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
-    count = sum(len(step) for wave in plan.waves for step in wave.steps)
-    rolling = len(plan.waves) > 1
+def show_moves(screen: Screen, waves: Mapping[int, Wave]) -> None:
+    """The moves of the waves, by number. A long roll is left to `show_waves`."""
+    count = sum(len(step) for wave in waves.values() for step in wave.steps)
+    rolling = len(waves) > 1
     if not count or (rolling and count > MOST_ROWS):
         return
 
     def rows() -> Iterator[list[object]]:
-        for wave_number, wave in enumerate(plan.waves, 1):
+        for wave_number, wave in waves.items():
             for number, step in enumerate(wave.steps, 1):
                 for move in step:
                     target = move.target or Styled(_DESTINATIONS[move.fate], "yellow")
@@ -154,19 +157,6 @@ def _show_moves(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
 
     screen.blank()
     screen.table([">Step", "Claim", "From", "To"], rows(), count)
-    _show_lost_work(screen, cluster, plan)
 
 
-def _show_lost_work(screen: Screen, cluster: Cluster, plan: DrainPlan) -> None:
-    rows = []
-    for move in (move for wave in plan.waves for step in wave.steps for move in step):
-        claim = cluster.claims[move.claim]
-        job = cluster.jobs[claim.job]
-        if move.fate in ("finish", "lose") or (move.fate != "gone" and not job.safe_to_evict):
-            age = format_duration(claim.age(cluster.now) // SECOND * SECOND)
-            rows.append(
-                [claim.id, "?" if claim.started is None else age, show_resources(claim.size(job))]
-            )
-    if rows:
-        screen.heading("Work that would be lost")
-        screen.table(["Claim", ">Has run", "Size"], rows, most=10)
+_wave = wave_document

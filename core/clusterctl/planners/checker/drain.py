@@ -1,7 +1,6 @@
 """Replays a drain plan move by move, under the policy that it records."""
 
 from collections import Counter
-from dataclasses import replace
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError
@@ -12,6 +11,7 @@ from clusterctl.placement.budgets import Budgets
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.planners.growth import headroom, pool_members, with_machines
+from clusterctl.protocols.offers import rescind_on
 
 
 def apply_drain(cluster: Cluster, plan: DrainPlan, first_wave: int = 1) -> Cluster:
@@ -192,11 +192,13 @@ class Replay:
             ledger.set_state(node.id, "down")
             for claim in list(node.claims):
                 ledger.evict(claim)
-        offers = {}
+        rescinded = []
         for offer in ledger.cluster.offers.values():
             free = ledger.free(ledger.nodes[offer.agent])
             has_room = all(n <= free.get(name, 0) for name, n in offer.resources.items())
             if offer.agent not in self._drained and has_room:
-                ledger.hold(offer.agent, offer.resources)
-                offers[offer.id] = offer
-        return replace(ledger.snapshot(self._requeued), offers=offers)
+                ledger.hold_offer(offer)
+            else:
+                rescinded.append(offer.agent)
+        cluster = ledger.snapshot(self._requeued)
+        return rescind_on(cluster, rescinded) if rescinded else cluster

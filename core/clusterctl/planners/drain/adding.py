@@ -129,10 +129,10 @@ def from_pools(
     return additions(cluster, like, 1 + (number - 1) * 3 // 4, name)
 
 
-def for_robustness(drainer: Drainer, machines: Sequence[str], waves: int) -> str | None:
-    """A machine, one copy of which keeps a scheduler from stranding a claim of a lone wave."""
+def for_robustness(drainer: Drainer, machines: Sequence[str]) -> str | None:
+    """A machine, one copy of which keeps a scheduler from stranding a claim."""
     cluster = drainer.ledger.cluster
-    for like in kinds_for(drainer, drainer.evictees(machines)[0], machines)[-3:] * (waves == 1):
+    for like in kinds_for(drainer, drainer.evictees(machines)[0], machines)[-3:]:
         with extended(drainer, additions(cluster, like, 1)):
             if stress(drainer, machines).robust is not False:
                 return like

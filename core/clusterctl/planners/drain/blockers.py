@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from clusterctl.model.verdicts import Blocker, Verdict
+from clusterctl.model.words import listed
 from clusterctl.placement.reasons import Rule
+from clusterctl.planners.drain.adding import for_robustness
 from clusterctl.planners.drain.concessions import attempt_conceding, concedes
 from clusterctl.planners.drain.diagnosis import shortages
 from clusterctl.planners.drain.hold_blockers import hold_blocker
 from clusterctl.planners.drain.holds import holds, lifted
 from clusterctl.planners.drain.proofs import never_drainable
 from clusterctl.planners.drain.remedies import Remedies
+from clusterctl.planners.drain.robustness import Robustness
 from clusterctl.planners.drain.wave import Attempt, Drainer
 
 _STEPS_TO_EXPLAIN = 150_000
@@ -70,6 +73,22 @@ def explain(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Bl
             with optimistic(drainer):
                 return _room_blockers(drainer, machines, room) + blockers
         return _room_blockers(drainer, machines, room) + blockers
+
+
+def not_robust(
+    drainer: Drainer, machines: Sequence[str], robustness: Robustness, try_adding: bool = True
+) -> Blocker:
+    """The blocker for a wave that has a plan, but cannot be left to a scheduler."""
+    if robustness.stranding is None:
+        message = "Every order that was tried worked, but that is no proof."
+        return Blocker(
+            "not-robust", listed(machines), message, "Add room, or drop --require-robust."
+        )
+    fix = "Steer each claim to the agent that the plan names, and pass --directed"
+    if try_adding and (like := for_robustness(drainer, machines)):
+        fix += f"; or add a machine like {like} (--add 1 --like {like})"
+    message = f"There is a plan for {listed(machines)}, but {robustness.stranding}."
+    return Blocker("not-robust", robustness.stranding.claim, message, f"{fix}.")
 
 
 def _room_blockers(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Blocker]:

@@ -22,7 +22,9 @@ class Planned(NamedTuple):
 class Chooser:
     """Tries sets of machines on a drainer's ledger, and leaves it as it was."""
 
-    def __init__(self, drainer: Drainer, conceding: bool) -> None:
+    def __init__(self, drainer: Drainer, conceding: bool, insists: bool = True) -> None:
+        """Unless it `insists`, a machine that is not robust even alone makes a wave by itself."""
+        self._insists = insists
         self._drainer = drainer
         self._attempt = attempt_conceding if conceding else Drainer.attempt
         self._culprits: list[str] = []
@@ -66,8 +68,7 @@ class Chooser:
         robustness = None
         if drainer.is_scheduled or policy.require_robust:
             robustness = stress(drainer, machines, want_steps=drainer.is_scheduled)
-            shaky = robustness.stranding or (policy.require_robust and not robustness.robust)
-            if shaky and len(machines) > 1:
+            if robustness.falls_short(drainer) and (self._insists or len(machines) > 1):
                 names = [robustness.stranding.claim] if robustness.stranding else []
                 self._blame([drainer.machine_of(drainer.ledger.claims[n]) for n in names])
                 return None

@@ -7,7 +7,7 @@ from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Step, Wave
 from clusterctl.model.verdicts import Blocker, Progress, Verdict
 from clusterctl.model.words import listed
-from clusterctl.planners.drain.blockers import explain, judge
+from clusterctl.planners.drain.blockers import explain, judge, not_robust
 from clusterctl.planners.drain.choosing import Chooser, Planned
 from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.guarantees import has_room_to_spare
@@ -50,7 +50,8 @@ def draft(drainer: Drainer, machines: Sequence[str], most_down: int, progress: P
     if policy.rolling and not policy.retire:
         return _rolling(drainer, machines, most_down, progress)
     found = _together(drainer, machines)
-    if found.verdict is not Verdict.OK and policy.skip_blocked:
+    is_sound = found.waves and not found.waves[0].robustness.falls_short(drainer)
+    if policy.skip_blocked and not is_sound:
         found = _as_many_as_can(drainer, machines) or found
     if found.verdict is Verdict.OK and policy.rolling:
         return _retiring(drainer, found, most_down)
@@ -135,7 +136,8 @@ def _rolling(
     free = [machine for machine in machines if machine not in barred]
     roller = Roller(drainer, free, most_down, progress) if free else None
     waves, left = roller.best() if roller else ([], [])
-    blocked = [machine for machine in machines if machine in barred or machine in set(left)]
+    unplanned = barred.union(left)
+    blocked = [machine for machine in machines if machine in unplanned]
     done = [machine for planned in waves for machine in planned.wave.machines]
     lower_bound = roller.lower_bound(done if drainer.policy.skip_blocked else free) if roller else 1
     stuck = [machine for machine in left if not holds(drainer, [machine])]
@@ -185,7 +187,8 @@ def _explain_each(
             if beside and room is Verdict.OK and not holds(drainer, wave):
                 wave = [*beside, machine]
                 room = judge(drainer, wave).verdict
-            for blocker in explain(drainer, wave, room):
+            found = explain(drainer, wave, room)
+            for blocker in found or [not_robust(drainer, wave, stress(drainer, wave))]:
                 named = blocker._replace(message=f"On {machine}: {blocker.message}")
                 blockers.setdefault(blocker[:2], named)
     return list(blockers.values())

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from clusterctl.model.plans import Fate, Move, Step
+from clusterctl.model.words import listed
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.greedy import bulk, hardest_first
 from clusterctl.placement.packing.site import Item, Site, size_class
@@ -15,6 +16,7 @@ from clusterctl.planners.drain.concessions import expendable_bystanders
 from clusterctl.planners.drain.guarantees import always_ends_well, has_room_to_spare
 from clusterctl.planners.drain.wave import Drainer, to_steps
 
+_MOST_SHOWN = 6
 _MOST_SHUFFLES = 24
 _SHUFFLED_CLAIMS = 1500
 
@@ -26,6 +28,12 @@ class Stranding(NamedTuple):
     after: tuple[Move, ...]
     reason: str
 
+    def __str__(self) -> str:
+        order = listed((f"{move.claim} to {move.target}" for move in self.after), _MOST_SHOWN)
+        first = f"may send {order}, and then" if order else "finds that"
+        outcome = f"{self.claim} has no place: {self.reason}"
+        return f"a scheduler that prefers the emptiest agent {first} {outcome}"
+
 
 class Robustness(NamedTuple):
     robust: bool | None
@@ -33,6 +41,12 @@ class Robustness(NamedTuple):
     stranding: Stranding | None = None
     steps: tuple[Step, ...] | None = None
     """What such a scheduler would do, where that is itself a plan."""
+
+    def falls_short(self, drainer: Drainer) -> bool:
+        """Whether it keeps the verdict from being `ok`."""
+        if drainer.policy.require_robust:
+            return not self.robust
+        return drainer.is_scheduled and self.stranding is not None
 
 
 def stress(drainer: Drainer, machines: Sequence[str], want_steps: bool = False) -> Robustness:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from clusterctl.model.verdicts import Progress
@@ -118,12 +119,17 @@ class Roller:
     def _next_wave(self, groups: list[list[str]]) -> Planned | None:
         """Concessions are made only when no machine at all can go down without."""
         drainer = self._drainer
-        for conceding in (False, True) if concedes(drainer) else (False,):
+        policy = drainer.policy
+        may_be_shaky = (drainer.is_scheduled or policy.require_robust) and not policy.skip_blocked
+        for insists, conceding in product(
+            (True, False) if may_be_shaky else (True,),
+            (False, True) if concedes(drainer) else (False,),
+        ):
             for group in groups:
-                if conceding and drainer.policy.allow_waiting:
+                if conceding and policy.allow_waiting:
                     guess = group[: self._most_down]
                 else:
                     guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
-                if found := Chooser(drainer, conceding).widest(group, guess):
+                if found := Chooser(drainer, conceding, insists).widest(group, guess):
                     return found
         return None

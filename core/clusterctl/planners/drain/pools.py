@@ -1,0 +1,61 @@
+"""Drains that may add machines from the cluster's pools."""
+
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.plans import Addition, DrainPolicy
+from clusterctl.model.verdicts import Blocker, Progress, Verdict, no_progress
+from clusterctl.model.words import listed
+from clusterctl.planners.drain import adding
+from clusterctl.planners.drain.kubernetes import drainer_for
+from clusterctl.planners.drain.modes import Draft, draft
+from clusterctl.planners.drain.result import DrainResult
+from clusterctl.planners.drain.wave import Drainer
+from clusterctl.planners.growth import additions, distinct, headroom, pool_members, with_machines
+
+_MOST_POOL_ROUNDS = 40
+
+
+def draft_with_pools(
+    cluster: Cluster,
+    machines: list[str],
+    policy: DrainPolicy,
+    added: list[Addition],
+    effort: int,
+    progress: Progress,
+) -> tuple[Drainer, Draft, list[Addition]]:
+    """Add machines from the pools for as long as room is what is lacking, and they bring some."""
+    most_down = policy.most_down(len(cluster.machines))
+    first = None
+    for _ in range(_MOST_POOL_ROUNDS):
+        drainer = drainer_for(with_machines(cluster, added), machines, policy, effort)
+        found = draft(drainer, machines, most_down, progress)
+        first = first or (drainer, found, added)
+        if not cluster.pools or not (need := found.need):
+            return drainer, found, added
+        if not (more := adding.from_pools(drainer, need.machines, need.stranded, added)):
+            break
+        added = added + more
+    # Machines that do not lift every blocker are not worth naming, unless a plan uses them.
+    return (drainer, found, added) if found.verdict is Verdict.OK or not first else first
+
+
+def unless_pools_might(drainer: Drainer, result: DrainResult, effort: int) -> DrainResult:
+    """With pools, `fail` must hold even if each gave its most, of every kind that it has."""
+    cluster = drainer.ledger.cluster
+    if result.verdict is not Verdict.FAIL or not cluster.pools:
+        return result
+    claims, _ = drainer.evictees(result.machines)
+    ample: dict[str, Addition] = {}
+    for pool in cluster.pools.values():
+        for like in distinct(cluster, pool_members(cluster, pool)):
+            copies = additions(cluster, like, min(headroom(cluster, pool), len(claims)))
+            ample |= {addition.machine: addition for addition in copies}
+    grown = with_machines(cluster, ample.values())
+    hopeful = drainer_for(
+        grown, result.machines, drainer.policy._replace(skip_blocked=False), effort
+    )
+    most_down = drainer.policy.most_down(len(cluster.machines))
+    if draft(hopeful, result.machines, most_down, no_progress).verdict is Verdict.FAIL:
+        return result
+    message = "No choice of machines within the pools' limits was found, but none is ruled out."
+    blocker = Blocker("pools", listed(cluster.pools), message, "Raise a pool's max, or use --add.")
+    return result._replace(verdict=Verdict.UNDECIDED, blockers=(*result.blockers, blocker))
