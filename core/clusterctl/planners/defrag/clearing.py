@@ -11,6 +11,7 @@ from clusterctl.model.verdicts import Verdict
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing import pack
 from clusterctl.placement.packing.site import Site, bare, size_class
+from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.guarantees import has_room_to_spare
 from clusterctl.planners.drain.holds import own_holds
 from clusterctl.planners.drain.sequencing import sequence
@@ -46,6 +47,7 @@ class Clearer(Best):
         self._mode: Mode = mode
         self._lossy = lossy
         self._homes: dict[Hashable, list[str]] = {}
+        self._eligible: dict[Hashable, list[Node]] = {}
 
     def clearings(self, job: str, nodes: Sequence[Node]) -> Generator[Clearing, None, None]:
         """The cheapest first. Each is carried out on the ledger until the next is asked for."""
@@ -74,13 +76,24 @@ class Clearer(Best):
 
     def _has_another_home(self, claim: Claim) -> bool:
         """A quick test by size and labels, which spares a full cluster most of the search."""
-        site = self._site()
-        shape = site.item(claim).shape
+        shape = self._site().item(claim).shape
         if (key := size_class(shape)) not in self._homes:
-            plain = bare(shape)
-            homes = (node.id for node in site.nodes if site.fits(plain, node))
-            self._homes[key] = list(islice(homes, 2))
+            self._homes[key] = self._two_homes(bare(shape))
         return any(home != claim.agent for home in self._homes[key])
+
+    def _two_homes(self, shape: Shape) -> list[str]:
+        site, ledger = self._site(), self.ledger
+        if site.effort.left < 0:
+            self.is_exhaustive = False
+            return []
+        if shape.reach not in self._eligible:
+            site.effort.spend(len(site.nodes) // 4)
+            self._eligible[shape.reach] = [n for n in site.nodes if ledger.eligible(shape, n)]
+        nodes = self._eligible[shape.reach]
+        homes = list(islice((node.id for node in nodes if site.fits(shape, node)), 2))
+        if len(homes) < 2:
+            site.effort.spend(len(nodes) // 4)
+        return homes
 
     def priority(self, claim: Claim) -> int:
         return 0
