@@ -12,6 +12,7 @@ from clusterctl.planners.drain.wave import Drainer
 
 # How many claims may be moved on the model in order to widen one wave.
 _WORK = 60_000
+_STEPS_PER_CLAIM = 700
 
 
 class Planned(NamedTuple):
@@ -75,7 +76,10 @@ class Chooser:
             # Later waves are then judged on what the scheduler would really have done.
             if drainer.is_scheduled and robustness.steps is not None:
                 return Planned(Wave(tuple(machines), robustness.steps), robustness)
-        with drainer.ledger.trial(), drainer.effort.limited(drainer.effort.left // 6):
+        # Another set of machines is more likely to work than a longer search on this one.
+        claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
+        share = min(drainer.effort.left // 5, _STEPS_PER_CLAIM * (claims + 10))
+        with drainer.ledger.trial(), drainer.effort.limited(share):
             verdict, steps, stranded = self._attempt(drainer, machines)
         if verdict is not Verdict.OK:
             self._blame([drainer.machine_of(claim) for claim in stranded])

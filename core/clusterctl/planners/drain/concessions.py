@@ -167,3 +167,20 @@ def _holds_up(drainer: Drainer, machines: Sequence[str], found: Attempt) -> bool
         except PlanError:
             return False
     return True
+
+
+def could_preempt_on(drainer: Drainer, claim: Claim) -> str | None:
+    """An agent on which Kubernetes would make room for the claim, were it left waiting."""
+    ledger = drainer.ledger
+    if ledger.cluster.scheduler != "kubernetes" or drainer.policy.directed:
+        return None
+    shape, priority = ledger.shape_of(claim), ledger.jobs[claim.job].priority
+    for node in drainer.nodes if shape.job.preempts else ():
+        lower = [c.id for c in node.claims.values() if ledger.jobs[c.job].priority < priority]
+        if lower and node.id != claim.agent and ledger.eligible(shape, node):
+            with ledger.trial():
+                for name in (claim.id, *lower):
+                    ledger.evict(name)
+                if ledger.fits(shape, node, unknown=True):
+                    return node.id
+    return None

@@ -6,9 +6,10 @@ from heapq import nlargest
 from math import ceil
 
 from clusterctl.model.verdicts import Verdict
+from clusterctl.placement.checks import Room
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.backtrack import Choices, backtrack
-from clusterctl.placement.packing.bounds import volume
+from clusterctl.placement.packing.bounds import smallest, volume
 from clusterctl.placement.packing.site import Item, Site, bare, size_class
 from clusterctl.placement.peers import tallies_of
 from clusterctl.placement.shapes import Shape
@@ -30,21 +31,16 @@ def has_room_to_spare(site: Site, items: Sequence[Item]) -> bool:
     if len(items) > 1 and not all(map(tallies.is_local, keys)):
         return False
     crowd = _Crowd(site, copies)
-    by_class: dict[Hashable, list[Shape]] = {}
-    for shape in copies:
-        by_class.setdefault(size_class(shape), []).append(shape)
-    for shapes in by_class.values():
-        # One pass serves a whole class if it allows for every agent that a rival could be on.
-        simple = [s for s in shapes if len(items) > 1 and not s.leaves_marks]
-        rivals = max((crowd.rivals(shape, placed_too=True) for shape in simple), default=0)
-        if simple and crowd.leaves_room(bare(simple[0]), rivals):
-            shapes = [shape for shape in shapes if shape not in simple]
-        for shape in shapes:
-            if not site.effort.spend(len(site.nodes) // 4):
-                return False
-            if not crowd.leaves_room(shape, crowd.rivals(shape, placed_too=False)):
-                return False
-    return True
+    left = list(copies)
+    # One pass can serve many shapes: first all that have the same reach, then those of one size.
+    for kind in (lambda shape: (shape.reach, shape.role), size_class) if len(items) > 1 else ():
+        groups: dict[Hashable, list[Shape]] = {}
+        for shape in left:
+            if not shape.leaves_marks and not shape.unmodelled:
+                groups.setdefault(kind(shape), []).append(shape)
+        proved = {s for group in groups.values() if crowd.leaves_room_for_all(group) for s in group}
+        left = [shape for shape in left if shape not in proved]
+    return all(crowd.leaves_room(shape, crowd.rivals(shape, placed_too=False)) for shape in left)
 
 
 class _Crowd:
@@ -64,25 +60,42 @@ class _Crowd:
 
     def rivals(self, shape: Shape, placed_too: bool) -> int:
         """How many agents could be closed to the shape by single claims, whatever their size."""
+        if len(shape.checks) == 2:
+            return 0
         jobs = {job for check in shape.checks for t in tallies_of(check) for job in t.jobs}
         count = sum(self._jobs[job] for job in jobs) - (shape.job.id in jobs)
         if placed_too:
             count += sum(len(self._site.ledger.claims_of.get(job, ())) for job in jobs)
         return count * self._width + (self._marking - 1 if _takes_marks(shape) else 0)
 
-    def leaves_room(self, shape: Shape, rivals: int) -> bool:
+    def leaves_room_for_all(self, shapes: list[Shape]) -> bool:
+        """Ask for a shape as large as any of them, and allow for every agent that a rival has."""
+        largest: Counter[int] = Counter()
+        for demand in {shape.demand for shape in shapes}:
+            largest |= Counter(dict(demand))
+        stand_in = bare(shapes[0])
+        stand_in.demand = tuple(sorted(largest.items()))
+        stand_in.checks[0] = Room(stand_in, self._site.ledger.resource_names)
+        rivals = max(self.rivals(shape, placed_too=True) for shape in shapes)
+        least = dict(smallest(shapes))
+        return self.leaves_room(stand_in, rivals, least)
+
+    def leaves_room(self, shape: Shape, rivals: int, own: Mapping[int, int] | None = None) -> bool:
         """Filling an agent takes some claims, and a share of the crowd's size in one dimension.
 
-        The crowd has only so many claims, and one whole of each dimension.
+        The crowd has only so many claims, and one whole of each dimension, less the claim's `own`.
         """
         shares: list[float] = []
         claims: list[float] = []
         wholes, check_at = len(shape.demand) + 1 + _MARGIN, rivals + 1
         slots_matter = False
+        own = dict(shape.demand) if own is None else own
         for node in self._site.nodes:
+            if not self._site.effort.spend(5):
+                return False
             if node.agent.reservations or not self._site.fits(shape, node):
                 continue
-            costs = list(self._costs(shape, node))
+            costs = list(self._costs(shape, own, node))
             slots_matter = slots_matter or node.slots - len(node.claims) < self._count
             shares.append(min((share for share, _ in costs), default=wholes + 1))
             claims.append(min((number for _, number in costs), default=self._count))
@@ -99,9 +112,14 @@ class _Crowd:
             return True
         return sum(claims) - sum(nlargest(rivals, claims)) + min(rivals, len(claims)) >= self._count
 
-    def _costs(self, shape: Shape, node: Node) -> Iterator[tuple[float, int]]:
+    def _costs(
+        self, shape: Shape, own: Mapping[int, int], node: Node
+    ) -> Iterator[tuple[float, int]]:
         for dimension, amount in shape.demand:
-            gap, others = node.free[dimension] - amount + 1, self._volume[dimension] - amount
+            gap, others = (
+                node.free[dimension] - amount + 1,
+                self._volume[dimension] - own.get(dimension, 0),
+            )
             if gap <= others:
                 yield gap / others, ceil(gap / self._largest[dimension])
         if (gap := node.slots - len(node.claims)) < self._count:

@@ -30,12 +30,19 @@ def holds(
     claims, fates = drainer.evictees(machines)
     fates |= waived
     found: dict[tuple[HoldRule, str], list[Claim]] = {}
+    suspects = {job for job in {claim.job for claim in claims} if _may_hold(drainer, job)}
+    claims = [claim for claim in claims if claim.job in suspects]
     for claim in claims:
         for rule in own_holds(drainer, claim):
             found.setdefault((rule, claim.job), []).append(claim)
     own = [Hold(rule, job, tuple(held)) for (rule, job), held in found.items()]
     with drainer.stepper.after_reviving(claims, fates):
         return sorted([*_budget_holds(drainer, claims, fates), *own], key=lambda hold: hold[:2])
+
+
+def _may_hold(drainer: Drainer, name: str) -> bool:
+    job = drainer.ledger.jobs[name]
+    return job.on_drain == "lose" or job.local_data or bool(drainer.budgets.of_job(name))
 
 
 def own_holds(drainer: Drainer, claim: Claim) -> list[HoldRule]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import Notice
-from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.jobs import Job
 from clusterctl.model.plans import DrainPolicy
 from clusterctl.model.verdicts import Blocker, Effort, Verdict
 from clusterctl.model.words import listed
 from clusterctl.placement.ledger import Ledger
+from clusterctl.planners.drain.concessions import could_preempt_on
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.drain.wave import Drainer
 
@@ -51,11 +52,9 @@ def unless_outranked(cluster: Cluster, result: DrainResult) -> DrainResult:
 def unless_preempting(drainer: Drainer, result: DrainResult) -> DrainResult:
     """Kubernetes does not let a pod wait that can preempt, and budgets would not stop it."""
     ledger = drainer.ledger
-    if ledger.cluster.scheduler != "kubernetes" or drainer.policy.directed:
-        return result
     blockers: dict[str, Blocker] = {}
     for claim in [ledger.claims[move.claim] for move in result.moves() if move.fate == "wait"]:
-        if claim.job not in blockers and (agent := _could_preempt_on(drainer, claim)):
+        if claim.job not in blockers and (agent := could_preempt_on(drainer, claim)):
             message = (
                 f"{claim.id} would not wait: it can preempt work of lower priority on {agent}."
             )
@@ -66,17 +65,3 @@ def unless_preempting(drainer: Drainer, result: DrainResult) -> DrainResult:
     return result._replace(
         verdict=Verdict.UNDECIDED, blockers=(*blockers.values(), *result.blockers)
     )
-
-
-def _could_preempt_on(drainer: Drainer, claim: Claim) -> str | None:
-    ledger = drainer.ledger
-    shape, priority = ledger.shape_of(claim), ledger.jobs[claim.job].priority
-    for node in drainer.nodes if shape.job.preempts else ():
-        lower = [c.id for c in node.claims.values() if ledger.jobs[c.job].priority < priority]
-        if lower and node.id != claim.agent and ledger.eligible(shape, node):
-            with ledger.trial():
-                for name in (claim.id, *lower):
-                    ledger.evict(name)
-                if ledger.fits(shape, node, unknown=True):
-                    return node.id
-    return None

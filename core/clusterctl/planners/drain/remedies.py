@@ -14,7 +14,7 @@ from clusterctl.placement.peers import Affinity, AntiAffinity, EvenSpread, MaxPe
 from clusterctl.placement.reasons import Rule
 from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain import adding
-from clusterctl.planners.drain.concessions import attempt_conceding
+from clusterctl.planners.drain.concessions import attempt_conceding, could_preempt_on
 from clusterctl.planners.drain.diagnosis import Shortage, as_gone
 from clusterctl.planners.drain.holds import holds, lifted
 from clusterctl.planners.drain.wave import Drainer
@@ -184,6 +184,12 @@ class Remedies:
         drainer, policy, fixes = self._drainer, self._drainer.policy, []
         for flag, text in _FLAGS.items():
             if getattr(policy, flag) or (policy.retire and flag == "allow_waiting"):
+                continue
+            if flag == "allow_waiting" and any(
+                could_preempt_on(drainer, c) for c in self._stranded
+            ):
+                continue
+            if flag == "make_room" and drainer.is_scheduled:
                 continue
             drainer.policy = policy._replace(
                 make_room=policy.make_room or flag == "make_room",

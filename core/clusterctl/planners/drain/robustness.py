@@ -64,7 +64,7 @@ def stress(drainer: Drainer, machines: Sequence[str], want_steps: bool = False) 
                 fates[claim.id] = "move" if drainer.budgets.of_job(claim.job) else "yield"
         items = [site.item(claim) for claim in claims]
         moving = [item for item in items if fates[item.claim.id] == "move"]
-        with site.effort.granted(100 * len(site.nodes)):
+        with site.effort.granted(20_000 + 20 * len(site.nodes)):
             proved = has_room_to_spare(site, moving)
         if proved and not want_steps:
             return Robustness(True)

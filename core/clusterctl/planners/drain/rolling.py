@@ -12,8 +12,8 @@ from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.drain.wave_bounds import Slack
 
 # How many claims may be moved on the model in the hope of fewer waves, and of fewer moves.
-_WORK_FOR_WAVES = 150_000
-_WORK_FOR_MOVES = 4_000
+_WORK_FOR_WAVES = 15_000
+_WORK_FOR_MOVES = 600
 _MOST_ORDERS = 24
 
 
@@ -46,7 +46,7 @@ class Roller:
         self._drainer, self._machines, self._progress = drainer, list(machines), progress
         self._most_down = most_down
         self._slack = Slack(drainer, machines, most_down)
-        self._load = {m: len(drainer.evictees([m])[0]) for m in machines}
+        self._load = self._slack.claims
 
     def lower_bound(self, machines: Sequence[str]) -> int:
         groups = grouped(self._drainer, machines)
@@ -63,7 +63,8 @@ class Roller:
         )
         rolls: list[Roll] = []
         for order in self._orders(rolls):
-            rolls.append(self._roll(order))
+            with self._drainer.effort.granted(self._drainer.effort.left):
+                rolls.append(self._roll(order))
             best = min(rolls, key=lambda roll: roll.cost)
             allowance = _WORK_FOR_MOVES if best.cost[:2] <= ideal[:2] else _WORK_FOR_WAVES
             work = (len(rolls) + 1) * (claims + len(self._machines))
@@ -77,7 +78,11 @@ class Roller:
         large = sorted(light, key=self._slack.sizes.__getitem__, reverse=True)
         waves = self._slack.fewest_waves(light)
         dealt = [machine for start in range(waves) for machine in large[start::waves]]
-        yield from sorted((light, dealt, large), key=self._waves_by_size)
+        orders = [light, dealt, large]
+        # Where room is what limits a wave, the machines that hold the least are easiest to empty.
+        is_tight = waves * self._most_down >= len(light) + self._most_down
+        orders.insert(0 if is_tight else 1, sorted(light, key=self._slack.load.__getitem__))
+        yield from sorted(orders, key=self._waves_by_size)
         shuffler = random.Random(0)
         while True:
             stuck = rolls[-1].left if len(rolls) % 2 else []

@@ -75,13 +75,9 @@ class Drainer:
 
     def evictees(self, machines: Iterable[str]) -> tuple[list[Claim], dict[str, Fate]]:
         """The claims that must leave, by id on each agent, and their fates."""
-        claims, fates = [], {}
-        for node in self.nodes_of(machines):
-            for _, claim in sorted(node.claims.items()):
-                if fate := self.fate(claim):
-                    claims.append(claim)
-                    fates[claim.id] = fate
-        return claims, fates
+        held = [n.claims[name] for n in self.nodes_of(machines) for name in sorted(n.claims)]
+        fates = {claim.id: fate for claim in held if (fate := self.fate(claim))}
+        return [claim for claim in held if claim.id in fates], fates
 
     def cordon(self, machines: Iterable[str]) -> Site:
         """Cordon the machines, and give the site on which their claims must find room."""

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from clusterctl.model.jobs import Claim
-from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.bounds import volume
 from clusterctl.placement.peers import AntiAffinity, MaxPer
 from clusterctl.placement.shapes import Shape
@@ -21,37 +19,47 @@ class Slack:
 
     def __init__(self, drainer: Drainer, machines: Sequence[str], most_down: int) -> None:
         ledger, policy = drainer.ledger, drainer.policy
-        claims, fates = drainer.evictees(machines)
-        needy = [
-            claim
-            for claim in claims
-            if fates[claim.id] == "move"
-            and not policy.is_expendable(ledger.jobs[claim.job].priority)
-        ]
-        copies = Counter(map(ledger.shape_of, needy))
+        chosen = set(machines)
+        # What each agent would be rid of, and the part of it that needs room elsewhere.
+        freed: dict[str, list[Shape]] = {}
+        copies: Counter[Shape] = Counter()
+        for node in drainer.nodes_of(machines):
+            leaving = [c for c in node.claims.values() if drainer.fate(c)]
+            freed[node.id] = shapes = list(map(ledger.shape_of, leaving))
+            pairs = zip(leaving, shapes, strict=True)
+            copies.update(
+                [s for c, s in pairs if s.job.on_drain == "move" and c.phase != "terminating"]
+            )
+        for claim in expendable_bystanders(drainer, machines):
+            freed.setdefault(claim.agent, []).append(ledger.shape_of(claim))
+        copies = Counter(
+            {s: n for s, n in copies.items() if not policy.is_expendable(s.job.priority)}
+        )
         needed = volume(copies)
         self._dimensions = sorted(needed)
-        freed: dict[str, list[Claim]] = {}
-        for claim in (*claims, *expendable_bystanders(drainer, machines)):
-            freed.setdefault(claim.agent, []).append(claim)
-        chosen = set(machines)
+        self.claims = dict.fromkeys(machines, 0)
+        """How many claims must leave each machine."""
+        self.load = dict.fromkeys(machines, 0.0)
+        """Each machine's share of all that must move."""
         tolerant = policy.make_room or any(shape.tolerates_cordon for shape in copies)
         room: dict[str, list[int]] = {}
         for node in ledger.nodes.values():
-            machine = node.agent.machine
-            usable = node.state == "up" or (node.state == "cordoned" and tolerant)
-            if machine in chosen or usable:
-                own = self._room(drainer, node, freed.get(node.id, []))
-                room[machine] = _add([own, room[machine]]) if machine in room else own
+            machine, held = node.agent.machine, [0] * len(node.free)
+            for shape in freed.get(node.id, ()):
+                for dimension, amount in shape.demand:
+                    held[dimension] += amount
+            if machine in chosen:
+                self.claims[machine] += len(freed[node.id])
+                self.load[machine] += sum([held[d] / needed[d] for d in self._dimensions])
+            elif node.state == "down" or (node.state == "cordoned" and not tolerant):
+                continue
+            # An over-committed agent can at least go on holding what it has.
+            own = [held[d] + max(0, node.free[d]) for d in self._dimensions]
+            room[machine] = _add([own, room[machine]]) if machine in room else own
         self.sizes = {machine: room[machine] for machine in machines}
         total = _add(room.values())
         self.spare = [have - needed[d] for have, d in zip(total, self._dimensions, strict=True)]
         self.most_down = min([most_down, *_rival_limits(drainer, copies, len(room))])
-
-    def _room(self, drainer: Drainer, node: Node, freed: list[Claim]) -> list[int]:
-        """An over-committed agent can at least go on holding what it has."""
-        held = volume(Counter(map(drainer.ledger.shape_of, freed)))
-        return [held[d] + max(0, node.free[d]) for d in self._dimensions]
 
     def fewest_waves(self, machines: Sequence[str]) -> int:
         most, waves = self.most_down, 1
