@@ -86,6 +86,7 @@ def test_write_turns_pending_into_claims_but_only_on_ok(tmp_path):
         ("roles: [{id: web, weight: -1}]", [], "the weight must be above zero"),
         ("roles: [{id: ops, guarantee: {cpus: 9}}]", [], "above the limit by 1 cpus"),
         ("frameworks: [{id: spark, role: reserch}]", [], "did you mean 'research'"),
+        ("jobs: [{id: train, gang: true, pending: 1000001}]", [], "at most 1,000,000"),
         ("roles: []", ["--offer-timeout", "5s"], "needs --offers"),
         ("roles: []", ["--offers", "--offer-timeout", "0"], "above zero"),
     ],

@@ -72,7 +72,7 @@ def show(
         _show_roles(screen, result)
     elif any(standing.framework for standing in result.frameworks):
         screen.blank()
-        rows = [[s.framework or "(none)", *_cells(s)] for s in result.frameworks]
+        rows = [[_name(result, s) or "(none)", *_cells(s)] for s in result.frameworks]
         screen.table(["Framework", *_COLUMNS], rows)
     if baseline:
         _show_gains(screen, gains(baseline.roles, result.roles))
@@ -96,6 +96,11 @@ def _summary(result: AllocateResult, policy: AllocatePolicy) -> str:
 _COLUMNS = (">Before", ">After", ">Placed", ">Waiting")
 
 
+def _name(result: AllocateResult, standing: Standing) -> str:
+    framework = result.cluster.frameworks.get(standing.framework or "")
+    return (framework.name or framework.id) if framework else ""
+
+
 def _cells(standing: Standing) -> list[object]:
     shares = [f"{float(holding.share):.1%}" for holding in (standing.before, standing.after)]
     return [*shares, standing.placed, standing.waiting]
@@ -112,7 +117,7 @@ def _show_roles(screen: Screen, result: AllocateResult) -> None:
         rows.append([standing.role, decimal(terms.weight), *_cells(standing), *quota])
     for standing in result.frameworks:
         if standing.role is None:
-            name = f"{standing.framework or ''} (no role)".strip()
+            name = f"{_name(result, standing)} (no role)".strip()
             rows.append([name, None, *_cells(standing), *[None] * (guarantees + limits)])
     screen.blank()
     titles = ["Guarantee"] * guarantees + ["Limit"] * limits

@@ -9,6 +9,7 @@ from clusterctl.model.resources import PORTS
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
+from clusterctl.scheduling.eligibles import Eligibles
 
 _COMMON = ("cpus", "mem", "disk", PORTS)
 _FINENESS = 40
@@ -60,8 +61,9 @@ def pressure(ledger: Ledger) -> dict[str, int]:
             _, asked = groups.setdefault(shape.reach, (shape, Counter()))
             asked.update({dimension: amount * job.pending for dimension, amount in shape.demand})
     result: Counter[str] = Counter()
+    eligibles = Eligibles(ledger)
     for shape, asked in groups.values() if len(groups) > 1 else ():
-        nodes = [node for node in ledger.nodes.values() if ledger.eligible(shape, node)]
+        nodes = eligibles.of(shape)
         ratios = [
             (amount << _FINENESS) // max(1, sum([node.free[dimension] for node in nodes]))
             for dimension, amount in asked.items()

@@ -182,6 +182,30 @@ an idle reservation meets its role's guarantee:
     jobs: [{id: a, resources: *one, pending: 2}]
   order: [a, a]
 
+a search for a gang's places that runs out is no proof:
+  flags: [--require-all, --effort, "0"]
+  cluster: &apart
+    agents:
+      - {id: a, resources: {cpus: 2}, labels: {zone: a}}
+      - {id: b, resources: {cpus: 2}, labels: {zone: b}}
+    jobs: [&ring {id: ring, resources: *one, gang: true, pending: 3, affinity: [{per: zone}]}]
+  verdict: undecided
+  waiting: {ring: [3, unknown]}
+
+a gang that must stay together and fits no zone fails:
+  flags: [--require-all]
+  cluster: *apart
+  verdict: fail
+  waiting: {ring: [3, gang]}
+
+a gang that must stay together finds the zone that holds it:
+  cluster:
+    agents:
+      - {id: small, resources: {cpus: 2}, labels: {zone: a}}
+      - {id: large, resources: {cpus: 3}, labels: {zone: b}}
+    jobs: [*ring]
+  placed: {ring: [large, large, large]}
+
 a gang that does not fit whole takes nothing:
   cluster:
     agents: [*four]
@@ -197,14 +221,6 @@ a gang is told how many of it would fit:
     jobs: [{id: ring, resources: {cpus: 2}, gang: true, pending: 3}]
   waiting: {ring: [3, gang]}
   says: [shrink the gang to 2]
-
-a gang that must stay together finds the zone that holds it:
-  cluster:
-    agents:
-      - {id: small, resources: {cpus: 2}, labels: {zone: a}}
-      - {id: large, resources: {cpus: 3}, labels: {zone: b}}
-    jobs: [{id: ring, resources: *one, gang: true, pending: 3, affinity: [{per: zone}]}]
-  placed: {ring: [large, large, large]}
 
 work that must run beside other work follows it:
   cluster:

@@ -2,22 +2,33 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from heapq import nsmallest
 from operator import ge
 
-from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
+
+_FEW = 4
 
 
 def covers(room: Sequence[int], shape: Shape) -> bool:
     return all(amount <= room[dimension] for dimension, amount in shape.demand)
 
 
+def nearest(nodes: Iterable[Node], shape: Shape) -> list[Node]:
+    """The few agents that lack the least of what it needs."""
+
+    def shortage(node: Node) -> float:
+        return sum([(n - node.free[d]) / n for d, n in shape.demand if n > node.free[d]])
+
+    return nsmallest(_FEW, nodes, key=shortage)
+
+
 class Ground:
     """It holds for as long as the ledger does not change."""
 
-    def __init__(self, ledger: Ledger, shape: Shape) -> None:
-        self.nodes = [node for node in ledger.nodes.values() if ledger.eligible(shape, node)]
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
         self.by_size: dict[tuple[int, ...], list[Node]] = {}
         for node in self.nodes:
             self.by_size.setdefault(tuple(node.capacity), []).append(node)

@@ -7,7 +7,7 @@ from clusterctl.model.allocations import AllocationPlan, Waiting
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice
 from clusterctl.model.fields import Duration
-from clusterctl.model.jobs import Claim
+from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.maintenance import InverseOffer
 from clusterctl.model.roles import Framework
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict, no_progress
@@ -24,7 +24,7 @@ from clusterctl.scheduling.allocator import Allocator, Policy
 from clusterctl.scheduling.offering import Round
 from clusterctl.scheduling.strategies import Pack, Spread, pressure
 
-MOST_PLACEMENTS = 2_000_000
+MOST_PLACEMENTS = 1_000_000
 _PROGRESS_EVERY = 1024
 
 
@@ -92,22 +92,26 @@ def plan_allocation(
 
 
 def _serve(allocator: Allocator, progress: Progress) -> list[Claim]:
-    pending = {job.id: job.pending for job in allocator.ledger.jobs.values() if job.pending}
-    for job, instances in pending.items():
-        allocator.submit(job, instances)
+    jobs = [job for job in allocator.ledger.jobs.values() if job.pending]
+    for job in jobs:
+        if job.gang and job.pending > MOST_PLACEMENTS:
+            raise _too_many(job)
+        allocator.submit(job.id, job.pending)
     placements: list[Claim] = []
-    wanted = sum(pending.values())
+    wanted = sum(job.pending for job in jobs)
     while grants := allocator.step():
         for grant in grants:
             placements.append(grant.claim)
-        if not len(placements) % _PROGRESS_EVERY:
-            progress("allocating", len(placements), wanted)
+            if not len(placements) % _PROGRESS_EVERY:
+                progress("allocating", len(placements), wanted)
         if len(placements) > MOST_PLACEMENTS:
-            cause = f"more than {MOST_PLACEMENTS:,} instances would be placed"
-            raise InputError(
-                cause, hint=f"check `pending` of {max(pending, key=pending.__getitem__)!r}"
-            )
+            raise _too_many(max(jobs, key=lambda job: job.pending))
     return placements
+
+
+def _too_many(job: Job) -> InputError:
+    cause = f"one allocation can place at most {MOST_PLACEMENTS:,} instances"
+    return InputError(cause, hint=f"check the `pending` and `resources` of {job.id!r}")
 
 
 def _idle(cluster: Cluster) -> list[Framework]:

@@ -1,7 +1,6 @@
 """Why one instance fits no agent."""
 
 from collections.abc import Hashable
-from heapq import nsmallest
 
 from clusterctl.model.allocations import Cause
 from clusterctl.model.clock import format_duration, format_instant
@@ -11,16 +10,23 @@ from clusterctl.model.resources import show, show_amount
 from clusterctl.model.verdicts import Effort
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.nodes import Node
+from clusterctl.placement.reasons import Rule
 from clusterctl.placement.shapes import Shape
 from clusterctl.placement.survey import Survey, survey
-from clusterctl.planners.allocate.ground import Ground, covers
+from clusterctl.planners.allocate.ground import Ground, covers, nearest
 from clusterctl.scheduling.allocator import Allocator
+from clusterctl.scheduling.eligibles import Eligibles
 from clusterctl.scheduling.seats import Seats
 
 UNKNOWN = "unknown"
-_AGENTS_TO_CLEAR = 4
 _MOVE_EFFORT = 200_000
 """Agents looked at, over all jobs, for a move that cures fragmentation."""
+_REMEDIES = {
+    Rule.HOST_PORT: "use another port",
+    Rule.ATTACH_LIMIT: "detach a volume there",
+    Rule.POD_SLOTS: "free a slot there",
+    Rule.RESERVATION: "shrink the reservation",
+}
 
 
 class Rooms:
@@ -37,12 +43,13 @@ class Rooms:
                 self._ledger.hold_offer(offer, -1)
             self._without_offers = {node: node.free.copy() for node in self._offers}
         self._effort = Effort(_MOVE_EFFORT)
+        self._eligibles = Eligibles(self._ledger)
         self._grounds: dict[Hashable, Ground] = {}
         self._mismatches: dict[Hashable, Cause] = {}
 
     def ground(self, shape: Shape) -> Ground:
         if shape.reach not in self._grounds:
-            self._grounds[shape.reach] = Ground(self._ledger, shape)
+            self._grounds[shape.reach] = Ground(self._eligibles.of(shape))
         return self._grounds[shape.reach]
 
     def cause(self, shape: Shape) -> Cause:
@@ -114,13 +121,14 @@ class Rooms:
         found = survey(self._ledger, shape, roomy)
         having = counted(len(roomy), "agent has", "agents have")
         message = f"{having} the room, but {'not' if len(roomy) == 1 else 'none'} for it"
-        fix = f"relax the {found.rule} rule, or make room on another agent"
-        return Cause(str(found.rule), f"{message}: {found.nearest_miss}", fix)
+        fix = _REMEDIES.get(found.rule, f"relax the {found.rule} rule")
+        message = f"{message}: {found.nearest_miss}"
+        return Cause(found.rule.value, message, f"{fix}, or make room on another agent")
 
     def _short(self, shape: Shape, ground: Ground, large_enough: list[Node]) -> Cause:
         names, needs = self._ledger.resource_names, show(shape.resources)
         usable = [node for node in large_enough if self._seats.is_open(shape, node)]
-        found = survey(self._ledger, shape, usable or large_enough)
+        found = survey(self._ledger, shape, nearest(usable or large_enough, shape))
         if lacking := {names[d]: ground.free[d] for d, n in shape.demand if n > ground.free[d]}:
             message = f"it needs {needs}; the matching agents have {_amounts(lacking)} free in all"
             return Cause("capacity", message, _clearing(found))
@@ -139,11 +147,7 @@ class Rooms:
         ledger = self._ledger
         if not self._effort.spend(len(ground.nodes)):
             return None
-
-        def shortage(node: Node) -> float:
-            return sum(max(0, amount - node.free[d]) / amount for d, amount in shape.demand)
-
-        for node in nsmallest(_AGENTS_TO_CLEAR, ground.large_enough(shape), key=shortage):
+        for node in nearest(ground.large_enough(shape), shape):
             for claim in list(node.claims.values()):
                 theirs = ledger.shape_of(claim)
                 room = node.free.copy()
