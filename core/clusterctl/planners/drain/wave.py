@@ -36,6 +36,8 @@ class Drainer:
         self.stepper = Stepper(ledger, self.budgets)
         self.unknown = policy.assume_movable
         """The answer wherever a fit is unknown."""
+        scored = [d for name, d in ledger.dimensions.items() if name in ("cpus", "mem")]
+        self._scored = scored or list(ledger.dimensions.values())
         self.nodes = sorted(ledger.nodes.values(), key=self.emptiness, reverse=True)
         """Where claims may go, the preferred agents first."""
         self.retired: frozenset[str] = frozenset()
@@ -48,9 +50,8 @@ class Drainer:
 
     def emptiness(self, node: Node) -> float:
         """The mean free share of cpus and mem, as Kubernetes scores a node; else of what it has."""
-        dimensions, free, capacity = self.ledger.dimensions, node.free, node.capacity
-        scored = [dimensions[name] for name in ("cpus", "mem") if name in dimensions]
-        shares = [free[d] / capacity[d] for d in scored or range(len(free)) if capacity[d]]
+        free, capacity = node.free, node.capacity
+        shares = [free[d] / capacity[d] for d in self._scored if capacity[d]]
         return sum(shares) / len(shares) if shares else -len(node.claims)
 
     def nodes_of(self, machines: Iterable[str]) -> list[Node]:

@@ -1,0 +1,131 @@
+"""A stand-in for a real scheduler, to see what it would make of a wave."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from clusterctl.model.plans import Fate, Move, Step
+from clusterctl.model.words import listed
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.packing.site import Item, Site, size_class
+from clusterctl.placement.shapes import Shape
+from clusterctl.placement.survey import survey
+from clusterctl.planners.drain.wave import Drainer, to_steps
+
+_MOST_SHOWN = 6
+_LIKELY_AGENTS = 16
+
+
+class Stranding(NamedTuple):
+    """An order in which a scheduler that prefers the emptiest agent leaves a claim without one."""
+
+    claim: str
+    after: tuple[Move, ...]
+    reason: str
+
+    def __str__(self) -> str:
+        order = listed((f"{move.claim} to {move.target}" for move in self.after), _MOST_SHOWN)
+        first = f"may send {order}, and then" if order else "finds that"
+        outcome = f"{self.claim} has no place: {self.reason}"
+        return f"a scheduler that prefers the emptiest agent {first} {outcome}"
+
+
+class Run(NamedTuple):
+    stranding: Stranding | None
+    steps: tuple[Step, ...] | None
+    """What it did, if every claim had a place by the end of its step."""
+
+
+class Scheduler:
+    """Puts each evicted claim on the emptiest agent that fits, and retries those that wait."""
+
+    def __init__(self, drainer: Drainer, site: Site, fates: Mapping[str, Fate]) -> None:
+        self._drainer, self._site, self._fates = drainer, site, fates
+        self._ranked = sorted((-drainer.emptiness(n), n.id) for n in site.open_nodes())
+        self._scores = {name: score for score, name in self._ranked}
+        self._heaps: dict[Hashable, list[tuple[float, str]]] = {}
+
+    def run(self, order: list[Item]) -> Run:
+        site, stepper = self._site, self._drainer.stepper
+        steps: list[list[Item]] = []
+        waiting: list[Item] = []
+        tidy = True
+        with site.ledger.trial():
+            queue = stepper.split(order, self._fates)
+            while queue and (batch := self._allowed(queue)):
+                for item in batch:
+                    site.ledger.evict(item.claim.id)
+                steps.append([item for item in batch if self._fates[item.claim.id] != "move"])
+                waiting += [item for item in batch if self._fates[item.claim.id] == "move"]
+                while landed := [item for item in waiting if self._land(item)]:
+                    steps[-1] += landed
+                    waiting = [item for item in waiting if item.node is None]
+                tidy = tidy and not waiting
+            made = to_steps(steps, self._fates)
+            stranding = None
+            if waiting and (queue or not self._drainer.policy.allow_waiting):
+                moves = tuple(move for step in made for move in step if move.target)
+                why = survey(site.ledger, waiting[0].shape, site.open_nodes()).nearest_miss
+                stranding = Stranding(waiting[0].claim.id, moves, why or "there is no agent left")
+        for item in order:
+            item.node = None
+        return Run(stranding, made if tidy and not queue else None)
+
+    def _allowed(self, queue: list[list[Item]]) -> list[Item]:
+        """Take the next step from the queue or, while others wait, what the budgets still allow."""
+        stepper = self._drainer.stepper
+        if stepper.allows(queue[0]):
+            return queue.pop(0)
+        for step in queue:
+            batch: list[Item] = []
+            limits: set[object] = set()
+            for item in step:
+                gauges = self._drainer.budgets.of_job(item.claim.job)
+                if limits.isdisjoint(gauges) and stepper.allows([item]):
+                    limits.update(gauges)
+                    batch.append(item)
+            if batch:
+                taken = set(batch)
+                step[:] = [item for item in step if item not in taken]
+                queue[:] = filter(None, queue)
+                return batch
+        return []
+
+    def _land(self, item: Item) -> bool:
+        node = self._emptiest(item.shape)
+        if node:
+            self._site.put(item, node)
+            del self._ranked[bisect_left(self._ranked, (self._scores[node.id], node.id))]
+            self._scores[node.id] = -self._drainer.emptiness(node)
+            insort(self._ranked, (self._scores[node.id], node.id))
+        return node is not None
+
+    def _emptiest(self, shape: Shape) -> Node | None:
+        site = self._site
+        for _, name in islice(self._ranked, _LIKELY_AGENTS):
+            if site.fits(shape, node := site.ledger.nodes[name]):
+                return node
+        return self._emptiest_of_few(shape)
+
+    def _emptiest_of_few(self, shape: Shape) -> Node | None:
+        """Agents only fill up, so a picky class keeps a heap from which refusals drop for good."""
+        site, key = self._site, size_class(shape)
+        if key not in self._heaps:
+            self._heaps[key] = self._ranked.copy()
+        heap, refused, found = self._heaps[key], [], None
+        while heap and not found:
+            score, name = heap[0]
+            node = site.ledger.nodes[name]
+            if score != self._scores[name]:
+                heapq.heapreplace(heap, (self._scores[name], name))
+            elif site.fits(shape, node):
+                found = node
+            elif shape.checks[0].admits(node) and shape.checks[1].admits(node):
+                refused.append(heapq.heappop(heap))
+            else:
+                heapq.heappop(heap)
+        for entry in refused:
+            heapq.heappush(heap, entry)
+        return found
