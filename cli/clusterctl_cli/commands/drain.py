@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -14,33 +14,29 @@ from clusterctl.model.selectors import Selector
 from clusterctl.model.timing import Timing
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import listed
+from clusterctl.planners.checker.defrag import apply_defrag
 from clusterctl.planners.checker.drain import apply_drain
+from clusterctl.planners.defrag.planner import plan_defrag
 from clusterctl.planners.drain.planner import plan_drain
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.growth import with_machines
 from clusterctl.planners.saved.resuming import drain_plan_of, remainder
-from clusterctl.planners.timing.agenda import Agenda, plan_time
+from clusterctl.planners.timing.agenda import plan_time
 from clusterctl.planners.timing.windows import declines
 from clusterctl_cli import drain_options, options
 from clusterctl_cli.emitting import emit
 from clusterctl_cli.invocation import Invocation
 from clusterctl_cli.saving import load_plan, save_plan
-from clusterctl_cli.screen import Screen
-from clusterctl_cli.views import drain as view
-from clusterctl_cli.views import timing as timing_view
-
-
-class _Answer(NamedTuple):
-    cluster: Cluster
-    """With the machines that the plan adds."""
-    result: DrainResult
-    agenda: Agenda | None
+from clusterctl_cli.views.drain_answer import Answer
 
 
 @click.command()
 @click.argument("machines", nargs=-1, metavar="[MACHINE]...")
 @options.selector
 @click.option("--all", "everything", is_flag=True, help="Every machine.")
+@click.option(
+    "--for", "waiting", metavar="JOB", help="Make room for this waiting job, at the least cost."
+)
 @click.option("--resume", metavar="PLAN", help="The machines of a saved plan that are not done.")
 @click.option(
     "--done", type=click.IntRange(min=0), metavar="N", help="With --resume: N waves are done."
@@ -65,31 +61,38 @@ def command(run: Invocation, **given: Any) -> None:
     Example:
       clusterctl drain ash -f sample-clusters/small.yaml
       clusterctl drain --all --rolling -f sample-clusters/small.yaml
+      clusterctl drain --for fit -f sample-clusters/fragmented.yaml
 
     Exit status: 0 there is a plan, 1 it is proved that there is none, 3 undecided.
     """
-    ways = [given["machines"] or given["selector"], given["everything"], given["resume"]]
-    if sum(map(bool, ways)) != 1:
-        raise click.UsageError("name the machines, select them with -l, or give --all or --resume")
-    if given["done"] is not None and not given["resume"]:
-        raise click.UsageError("--done goes with --resume")
+    _check_usage(given)
     cluster = run.loaded.cluster
     run.warn(run.loaded.notices)
     timing = drain_options.timing_of(given, cluster.now)
     machines, policy = _question(run, cluster, given)
-    if machines:
-        result = plan_drain(
-            cluster,
-            machines,
-            policy,
-            added=run.additions,
-            effort=given["effort"],
-            progress=run.progress,
-        )
+    search = {"added": run.additions, "effort": given["effort"], "progress": run.progress}
+    room = None
+    if given["waiting"] is not None:
+        room = plan_defrag(cluster, given["waiting"], machines, policy, mode=timing.mode, **search)
+        result = room.drain
+    elif machines:
+        result = plan_drain(cluster, machines, policy, **search)
     else:
         nothing = DrainPlan((), policy, lower_bound=0)
         result = DrainResult(Verdict.OK, (), nothing, robust=True, lower_bound=0)
-    _deliver(run, _timed(cluster, result, timing), given["emit"], given["save_plan"])
+    answer = _timed(cluster, result, timing)._replace(room=room)
+    _deliver(run, answer, given["emit"], given["save_plan"])
+
+
+def _check_usage(given: dict[str, Any]) -> None:
+    resumes, makes_room = given["resume"] is not None, given["waiting"] is not None
+    ways = bool(given["machines"] or given["selector"]) + given["everything"] + resumes
+    if ways > 1 or not (ways or makes_room):
+        raise click.UsageError("name the machines, select them with -l, or give --all or --resume")
+    if resumes and makes_room:
+        raise click.UsageError("--for does not go with --resume")
+    if given["done"] is not None and not resumes:
+        raise click.UsageError("--done goes with --resume")
 
 
 def _question(
@@ -97,14 +100,14 @@ def _question(
 ) -> tuple[list[str], DrainPolicy]:
     """Machines that --add brings are never selected: they are there to take the load."""
     excluded = _excluded(cluster, given["exclude"])
-    if given["resume"]:
+    if given["resume"] is not None:
         record = load_plan(run, given["resume"])
         left = remainder(cluster, record, given["done"] or 0)
         run.warn(left.notices)
         policy = drain_options.policy_of(given, drain_plan_of(record).policy)
         return [machine for machine in left.machines if machine not in excluded], policy
     chosen = list(cluster.machines)
-    if not given["everything"]:
+    if given["machines"] or given["selector"]:
         chosen = cluster.select_machines(given["machines"], given["selector"])
     if machines := [machine for machine in chosen if machine not in excluded]:
         return machines, drain_options.policy_of(given)
@@ -124,28 +127,32 @@ def _excluded(cluster: Cluster, words: Sequence[str]) -> set[str]:
     return machines
 
 
-def _timed(cluster: Cluster, result: DrainResult, timing: Timing) -> _Answer:
+def _timed(cluster: Cluster, result: DrainResult, timing: Timing) -> Answer:
     """A plan that misses its deadline is a `fail`."""
     warnings = (*declines(cluster, set(result.machines) - set(result.blocked)), *result.warnings)
     if result.plan is None:
-        return _Answer(cluster, result._replace(warnings=warnings), None)
+        return Answer(cluster, result._replace(warnings=warnings), None)
     cluster = with_machines(cluster, result.plan.additions)
     agenda = plan_time(cluster, result.plan, timing)
     result = result._replace(warnings=(*agenda.warnings, *warnings))
     if agenda.overrun:
         blockers = (*agenda.overrun.blockers, *result.blockers)
         result = result._replace(verdict=Verdict.FAIL, blockers=blockers)
-    return _Answer(cluster, result, agenda)
+    return Answer(cluster, result, agenda)
 
 
-def _deliver(run: Invocation, answer: _Answer, tool: str | None, plan_file: str | None) -> None:
-    cluster, result, agenda = answer
+def _deliver(run: Invocation, answer: Answer, tool: str | None, plan_file: str | None) -> None:
+    cluster, result, agenda, room = answer
     plan, emitted = result.plan, None
     if result.verdict is Verdict.OK and plan is not None and agenda is not None:
         # A plan that cannot be emitted is refused before any file is written.
         emitted = emit(run, tool, cluster, plan, agenda) if tool else None
         save_plan(run, plan_file, plan)
-        run.save_snapshot(lambda: apply_drain(run.loaded.cluster, plan))
+        before = run.loaded.cluster
+        if room:
+            run.save_snapshot(lambda: apply_defrag(before, plan, room.job, room.agents))
+        else:
+            run.save_snapshot(lambda: apply_drain(before, plan))
     if emitted:
         skipped = Notice("skipped", "", f"skipped, being blocked: {listed(result.blocked)}")
         run.warn([*emitted.notices, *[skipped] * bool(result.blocked), *result.warnings])
@@ -153,22 +160,5 @@ def _deliver(run: Invocation, answer: _Answer, tool: str | None, plan_file: str 
     else:
         # With --emit, stdout may be piped to a shell, which must not get the reasons.
         with redirect_stdout(sys.stderr if tool else sys.stdout):
-            run.show(lambda: _document(answer), lambda screen: _show(screen, answer))
+            run.show(answer.document, answer.show)
     run.finish(result.verdict)
-
-
-def _document(answer: _Answer) -> dict[str, Any]:
-    return view.document(answer.cluster, answer.result) | timing_view.document(answer.agenda)
-
-
-def _show(screen: Screen, answer: _Answer) -> None:
-    cluster, result, agenda = answer
-    if agenda and agenda.overrun:
-        screen.verdict(result.verdict, timing_view.lateness(agenda.overrun))
-        screen.blockers(result.blockers)
-    elif result.plan and not result.plan.waves and not result.machines:
-        screen.verdict(result.verdict, "every machine of the plan is done")
-    else:
-        view.show(screen, cluster, result)
-    if agenda and result.plan:
-        timing_view.show(screen, cluster, result.plan, agenda)

@@ -9,7 +9,7 @@ from clusterctl.model.words import counted, listed
 from clusterctl.planners.saved.applying import Applied
 from clusterctl.planners.saved.resuming import drain_plan_of
 from clusterctl_cli.screen import MOST_ROWS, Screen
-from clusterctl_cli.views.drain import _wave as wave_document
+from clusterctl_cli.views.drain import show_moves, show_waves, wave_document
 
 
 class Slots(NamedTuple):
@@ -64,26 +64,8 @@ def show_drain(screen: Screen, record: SavedPlan, same: bool, result: Applied) -
         screen.note("Its machines were judged afresh; its claim names were ignored.")
     screen.blockers(result.blockers)
     if result.waves:
-        screen.blank()
-        _show_waves(screen, result)
-
-
-def _show_waves(screen: Screen, result: Applied) -> None:
-    rows = (
-        [number, len(wave.steps), sum(map(len, wave.steps)), listed(wave.machines)]
-        for number, wave in result.waves.items()
-    )
-    screen.table([">Wave", ">Steps", ">Evictions", "Machines"], rows, len(result.waves))
-    if len(result.waves) == 1:
-        (wave,) = result.waves.values()
-        moves = [
-            [number, move.claim, move.source, move.target or f"({move.fate})"]
-            for number, step in enumerate(wave.steps, 1)
-            for move in step
-        ]
-        if moves:
-            screen.blank()
-            screen.table([">Step", "Claim", "From", "To"], moves)
+        show_waves(screen, result.waves)
+        show_moves(screen, result.waves)
 
 
 def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: Slots) -> None:

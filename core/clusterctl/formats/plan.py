@@ -21,7 +21,7 @@ _KINDS = ("drain", "preempt")
 _FATES = get_args(Fate)
 _MOVE_KEYS = frozenset({"claim", "from", "to", "fate"})
 _HEADING = "# A plan saved by clusterctl. To see whether it still holds: clusterctl apply FILE\n"
-_REMAKE = "save the plan again with --save-plan"
+_REMAKE = "save the plan again with --save-plan; a snapshot goes after -f"
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -130,8 +130,7 @@ def _take_kind(document: dict[str, Any]) -> str:
         cause = f"the plan has version {version}; this clusterctl reads up to {VERSION}"
         raise InputError(cause, hint="upgrade clusterctl")
     if type(version) is not int or version < 1 or not isinstance(kind, str):
-        hint = "make one with --save-plan; a snapshot goes after -f"
-        raise InputError("this is not a saved plan: it has no `version` and `kind`", hint=hint)
+        raise InputError("this is not a saved plan: it has no `version` and `kind`")
     if kind not in _KINDS:
         raise unknown("kind of plan", kind, _KINDS)
     return kind

@@ -66,8 +66,9 @@ def _refuse_what_cannot_be_done(
 ) -> None:
     if cluster.scheduler and cluster.scheduler not in schedulers:
         raise InputError(f"--emit {tool} is not for a cluster that {cluster.scheduler} schedules")
-    if not plan.waves:
-        raise InputError("the plan has no waves, so there is nothing for a script to do")
+    if not any(wave.machines for wave in plan.waves):
+        hint = "leave out --emit, and make any moves that the plan lists by hand"
+        raise InputError("the plan drains no machine, so a script has nothing to do", hint=hint)
     if plan.policy.directed:
         cause = "a script cannot steer claims to their agents, as --directed promises"
         raise InputError(cause, hint="plan without --directed, or take the moves from -o json")

@@ -1,0 +1,242 @@
+"""Saving a plan, applying it to a cluster that has changed or not, and resuming it."""
+
+import json
+import shlex
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from benchmarks import clusters, referee
+from clusterctl.formats.loader import load
+from clusterctl.formats.plan import read_plan
+from support.cli import DATA, SAMPLES, run
+from support.scripts import run_script
+
+TIMED = SAMPLES / "timed.yaml"
+PLAN = SAMPLES / "timed.plan.toml"
+DUMP = DATA / "kubernetes" / "drain-clean" / "cluster.json"
+
+
+def result_of(*words):
+    outcome = run(*words, "-o", "json")
+    assert outcome.status != 2, outcome.err
+    assert outcome.status == {"ok": 0, "fail": 1, "undecided": 3}[outcome.json["verdict"]]
+    return outcome.json
+
+
+def machines_of(result):
+    return sorted(machine for wave in result["waves"] for machine in wave["machines"])
+
+
+def places(path):
+    return {claim.id: claim.agent for claim in load(path).cluster.claims.values()}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wave_by_wave_ends_where_the_whole_plan_does(tmp_path, seed):
+    file, plan, whole = (tmp_path / name for name in ("c.yaml", "p.toml", "whole.yaml"))
+    file.write_text(clusters.to_yaml(clusters.rolling(20, seed)))
+    snapshot = yaml.safe_load(file.read_text())
+    roll = ["drain", "--all", "--rolling", "--max-down", "4", "--effort", 2000, "-f", file]
+    planned = result_of(*roll, "--save-plan", plan, "--write", whole)
+    applied = result_of("apply", plan, "-f", file)
+    assert applied["same_snapshot"]
+    referee.check_drain(snapshot, applied, {agent["id"] for agent in snapshot["agents"]})
+    left = machines_of(planned)
+    for number, wave in enumerate(planned["waves"], 1):
+        assert (
+            machines_of(result_of("drain", "--resume", plan, "--effort", 2000, "-f", file)) == left
+        )
+        result = result_of("apply", plan, "--wave", number, "-f", file, "--write", file)
+        assert result["waves"] == [{"number": number, **wave}]
+        left = [machine for machine in left if machine not in wave["machines"]]
+    assert places(file) == places(whole)
+    assert result_of("drain", "--resume", plan, "-f", file)["waves"] == []
+    assert result_of("apply", plan, "-f", file)["blockers"][0]["rule"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("overlay", "message"),
+    [
+        ("remove: {claims: [web.1]}", "wave 1, step 2: web.1 is not on birch"),
+        ("agents: [{id: dogwood, resources: {cpus: 6}}]", "wave 1, step 1: web.0 does not fit"),
+        ("budgets: [{id: web, max_unavailable: 0}]", "wave 1, step 1: it breaks budget web"),
+        ("jobs: [{id: x}]\nclaims: [{id: x.0, job: x, agent: cedar}]", "cedar still holds x.0"),
+        ("remove: {claims: [web.0], agents: [ash]}", "there is no machine ash"),
+    ],
+)
+def test_the_first_step_that_no_longer_holds_is_named(tmp_path, overlay, message):
+    change, after = tmp_path / "change.yaml", tmp_path / "after.yaml"
+    change.write_text(overlay)
+    result = result_of("apply", PLAN, "-f", TIMED, "-f", change, "--write", after)
+    assert (result["verdict"], result["same_snapshot"], after.exists()) == ("fail", False, False)
+    assert message in result["blockers"][0]["message"]
+
+
+def test_a_change_that_does_not_matter_leaves_it_good(tmp_path):
+    (tmp_path / "more.yaml").write_text("agents: [{id: elm}]")
+    assert result_of("apply", PLAN, "-f", TIMED, "-f", tmp_path / "more.yaml")["verdict"] == "ok"
+
+
+def test_the_sample_plan_was_made_from_the_sample():
+    assert result_of("apply", PLAN, "-f", TIMED)["same_snapshot"]
+
+
+def test_the_rest_of_a_plan_is_applied_after_its_first_wave(tmp_path):
+    after = tmp_path / "after.yaml"
+    result_of("apply", PLAN, "--wave", 1, "-f", TIMED, "--write", after)
+    assert [wave["number"] for wave in result_of("apply", PLAN, "-f", after)["waves"]] == [2]
+    again = result_of("apply", PLAN, "--wave", 1, "-f", after)
+    assert again["blockers"][0]["fix"] == "Go on with wave 2."
+
+
+def test_progress_can_be_kept_in_the_plan_or_told(tmp_path):
+    kept = tmp_path / "plan.toml"
+    result_of("apply", PLAN, "--wave", 1, "-f", TIMED, "--save-plan", kept)
+    assert read_plan(kept.read_text(), "").done == (1,)
+    for words in ([kept], [PLAN, "--done", 1]):
+        assert machines_of(result_of("drain", "-f", TIMED, "--resume", *words)) == [
+            "cedar",
+            "dogwood",
+        ]
+    assert "nothing shows that any wave is done" in run("drain", "--resume", PLAN, "-f", TIMED).err
+
+
+def test_resuming_keeps_the_policy_under_new_flags():
+    assert len(result_of("drain", "--resume", PLAN, "-f", TIMED)["waves"]) == 2
+    assert len(result_of("drain", "--resume", PLAN, "-f", TIMED, "--max-down", 1)["waves"]) == 4
+
+
+def test_retiring_wave_by_wave_keeps_the_rest_cordoned_and_adds_machines_once(tmp_path):
+    plan, file = tmp_path / "plan.toml", tmp_path / "c.yaml"
+    retire = ["--rolling", "--retire", "--max-down", 1, "--add", 1, "--like", "ash"]
+    first, second = result_of("drain", "ash", "birch", *retire, "-f", TIMED, "--save-plan", plan)[
+        "waves"
+    ]
+    result_of("apply", plan, "--wave", 1, "-f", TIMED, "--write", file)
+    agents = load(file).cluster.agents
+    assert [agents[wave["machines"][0]].state for wave in (first, second)] == ["down", "cordoned"]
+    result_of("apply", plan, "--wave", 2, "-f", file, "--write", file)
+    states = {name: agent.state for name, agent in load(file).cluster.agents.items()}
+    assert states == {
+        "ash": "down",
+        "birch": "down",
+        "cedar": "up",
+        "dogwood": "up",
+        "ash-new-1": "up",
+    }
+
+
+def changed_dump(folder, change):
+    dump = json.loads(DUMP.read_text())
+    for item in dump["items"]:
+        change(item)
+    (folder / "dump.json").write_text(json.dumps(dump))
+    return folder / "dump.json"
+
+
+@pytest.fixture
+def dump_plan(tmp_path):
+    result_of("drain", "node-a", "-f", DUMP, "--save-plan", tmp_path / "saved.toml")
+    return tmp_path / "saved.toml"
+
+
+def test_on_a_new_dump_the_machines_are_proved_again_whatever_the_pods_are_called(
+    tmp_path, dump_plan
+):
+    def rename(item):
+        item["metadata"]["name"] += "x" * (item["kind"] == "Pod")
+
+    assert not result_of("apply", dump_plan, "-f", DUMP)["proved_again"]
+    result = result_of("apply", dump_plan, "-f", changed_dump(tmp_path, rename))
+    assert (result["verdict"], result["proved_again"]) == ("ok", True)
+    assert {move["claim"][-1] for step in result["waves"][0]["steps"] for move in step} == {"x"}
+
+
+def test_on_a_new_dump_without_room_it_fails_even_if_a_pool_could_grow(tmp_path, dump_plan):
+    def cordon(item):
+        if item["kind"] == "Node" and item["metadata"]["name"] != "node-a":
+            item["spec"]["unschedulable"] = True
+
+    (tmp_path / "pool.yaml").write_text("pools: [{id: all, select: machine, max: 9}]")
+    files = ["-f", changed_dump(tmp_path, cordon), "-f", tmp_path / "pool.yaml"]
+    result = result_of("apply", dump_plan, *files)
+    assert result["verdict"] == "fail"
+    assert result["blockers"][0]["message"].startswith("Wave 1: ")
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="the script needs bash")
+def test_the_script_checks_with_the_real_clusterctl_and_its_label_resumes_the_plan(
+    tmp_path, dump_plan
+):
+    planned = result_of("drain", "node-a", "-f", DUMP)["waves"][0]["steps"]
+    script = run("drain", "node-a", "-f", DUMP, "--emit", "kubectl").out
+    shutil.copy(DUMP, tmp_path / "dump.json")
+    (tmp_path / "clusterctl.toml").write_text("[drain]\nno-such-default = true")
+    ran = run_script(
+        tmp_path, script, env={"CLUSTERCTL": shlex.join([sys.executable, "-m", "clusterctl_cli"])}
+    )
+    assert ran.status == 0, ran.err
+    assert len(ran.to("kubectl", "drain")) == len(planned) > 1
+    marked = {f"{call[2]}/{call[4]}" for call in ran.to("kubectl", "label", "pod")}
+    assert marked == {move["claim"] for step in planned[:-1] for move in step}
+    ((*_, node, label),) = ran.to("kubectl", "label", "node")
+
+    def labelled(item):
+        if item["metadata"]["name"] == node:
+            item["metadata"]["labels"].update([label.split("=")])
+
+    assert (
+        result_of("drain", "--resume", dump_plan, "-f", changed_dump(tmp_path, labelled))["waves"]
+        == []
+    )
+
+
+def test_a_plan_of_preempt_holds_once(tmp_path):
+    plan, after, sample = tmp_path / "plan.toml", tmp_path / "after.yaml", SAMPLES / "preempt.yaml"
+    (slot,) = result_of("preempt", "urgent", "-f", sample, "--save-plan", plan)["slots"]
+    result = result_of("apply", plan, "-f", sample, "--write", after)
+    assert result["slots"] == [{key: slot[key] for key in ("job", "agent", "victims")}]
+    assert not set(slot["victims"]) & places(after).keys()
+    assert result_of("apply", plan, "-f", after)["verdict"] == "fail"
+    assert run("apply", plan, "-f", sample, "--wave", 1).status == 2
+    assert "has no waves" in run("drain", "--resume", plan, "-f", sample).err
+
+
+def test_a_plan_that_only_moves_claims_is_applied(tmp_path):
+    plan, after, sample = (
+        tmp_path / "plan.toml",
+        tmp_path / "after.yaml",
+        SAMPLES / "fragmented.yaml",
+    )
+    ((move,),) = result_of("drain", "--for", "fit", "-f", sample, "--save-plan", plan)["waves"][0][
+        "steps"
+    ]
+    result_of("apply", plan, "-f", sample, "--write", after)
+    assert places(after)[move["claim"]] == move["to"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["apply", PLAN, "--wave", 3], "there is no wave 3: the plan has 2 waves"),
+        (["apply", "nowhere.toml"], "make a plan with --save-plan"),
+        (["apply", TIMED], "a snapshot goes after -f"),
+        (["drain", "--resume", PLAN, "--done", 3], "there is no wave 3"),
+        (["drain", "ash", "--save-plan", "{file}"], "would overwrite a snapshot"),
+    ],
+)
+def test_bad_requests_change_nothing(tmp_path, words, message):
+    file = tmp_path / "c.yaml"
+    shutil.copy(TIMED, file)
+    outcome = run(
+        *(file if word == "{file}" else word for word in words), "-f", file, "--write", file
+    )
+    assert (outcome.status, file.read_bytes()) == (2, TIMED.read_bytes())
+    assert message in outcome.err
+
+
+def test_resuming_on_another_cluster_is_refused():
+    assert "none of the plan's machines" in run("drain", "--resume", PLAN, "-f", DUMP).err
