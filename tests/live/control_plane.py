@@ -62,9 +62,13 @@ class ControlPlane:
 
     def watch(self, path):
         """Each change, in the order in which it happened, until the server stops."""
-        with self._response("GET", f"{path}?watch=1&timeoutSeconds=864000") as response:
+        # Asked for the newest version instead, an idle server's cache can wait in vain for it.
+        query = "watch=1&resourceVersion=0&timeoutSeconds=864000"
+        with self._response("GET", f"{path}?{query}") as response:
             for line in response:
                 event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
                 yield event["type"], event["object"]
 
     def is_ready(self):
