@@ -186,6 +186,16 @@ def test_whether_an_unused_guarantee_keeps_room_idle_is_a_policy(holds, expected
     assert served(allocator) == expected
 
 
+def test_a_guarantee_that_is_met_on_a_cordoned_agent_frees_the_room_kept_for_it():
+    allocator = small(2, roles=[Role("q", guarantee={"cpus": 1000})])
+    allocator.update_agent(allocator.ledger.nodes["m1"].agent._replace(state="cordoned"))
+    allocator.ledger.add_job(Job("owed", role="q", resources={"cpus": 1000}))
+    allocator.submit("x")
+    assert served(allocator) == []
+    allocator.place(Claim("owed.0", "owed", "m1"))
+    assert served(allocator) == ["x.0"]
+
+
 def test_a_new_claim_does_not_take_the_id_of_one_that_waits():
     allocator = small(2)
     allocator.submit("x")

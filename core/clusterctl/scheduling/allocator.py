@@ -16,6 +16,7 @@ from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
 from clusterctl.scheduling.accounts import Account, Accounts
 from clusterctl.scheduling.headroom import Headroom
+from clusterctl.scheduling.keeps import Keeps
 from clusterctl.scheduling.kinds import Kinds
 from clusterctl.scheduling.queues import Order, Queues, Request
 from clusterctl.scheduling.seats import Seats
@@ -55,7 +56,9 @@ class Allocator:
         self.headroom = Headroom(ledger, self.accounts)
         self.requests: dict[Request, None] = {}
         """Those that wait, oldest first."""
-        self.seats = Seats(ledger, policy.strategy, policy.effort)
+        self._unfiled: dict[Request, None] = {}
+        self._keeps = Keeps()
+        self.seats = Seats(ledger, policy.strategy, policy.effort, self._keeps.holders)
         self._queues = Queues(self.accounts, policy.order)
         self._kinds = Kinds(ledger, self.seats.fits)
         self._relations = ledger.relations
@@ -63,7 +66,6 @@ class Allocator:
         self._numbers: dict[str, int] = {}
         self._spoken_for: set[str] = set()
         self._freed: dict[Node, None] = {}
-        self._kept = self.seats.kept
         self._outbid: set[Request] = set()
         """Refused in this round because of other roles' guarantees."""
         self._reserving = {role for n in ledger.nodes.values() for role in n.agent.reservations}
@@ -88,41 +90,48 @@ class Allocator:
         rank = (-shape.job.priority, age, next(self._ages))
         request = Request(shape, self.accounts.of(shape.job), instances, claim, rank)
         self.requests[request] = None
+        self.seats.ranking.expect(shape)
         if claim:
             self._spoken_for.add(claim.id)
-        self._file(request)
+        self._unfiled[request] = None
         self._may_be_owed = True
         return request
 
-    def _file(self, request: Request) -> None:
-        shape = request.shape
-        distinction = (
-            shape.role if self._has_reservations(shape) else None,
-            shape.job.runtime if self.seats.windows else None,
-            request.rank if shape.job.gang else None,
-        )
-        self.seats.ranking.expect(shape)
-        self._queues.add(request, self._kinds.join(shape, distinction))
+    def _file(self) -> None:
+        """Put the new requests in line."""
+        for request in self._unfiled:
+            shape = request.shape
+            distinction = (
+                shape.role if self._has_reservations(shape) else None,
+                shape.job.runtime if self.seats.windows else None,
+                request.rank if shape.job.gang else None,
+            )
+            self._queues.add(request, self._kinds.join(shape, distinction))
+        self._unfiled.clear()
 
     def withdraw(self, request: Request, instances: int | None = None) -> None:
         """Stop asking for some of a request's instances, or for all that still wait."""
         if not request.count:
             return
         request.count = 0 if instances is None else max(0, request.count - instances)
-        if not request.count:
-            del self.requests[request]
-            if request.claim:
-                self._spoken_for.discard(request.claim.id)
+        if request.count:
+            if request.shape.job.gang:
+                self._refile()
+            return
+        del self.requests[request]
+        if request.claim:
+            self._spoken_for.discard(request.claim.id)
+        if request in self._unfiled:
+            del self._unfiled[request]
+        else:
             self._queues.drop(request)
             self._kinds.leave(request.lane.kind)
-            if request in self._kept.values():
-                for node in [node for node, holder in self._kept.items() if holder is request]:
-                    self.keep_for(node.id, None)
-        elif instances and request.shape.job.gang:
-            self._refile()
+        for node in self._keeps.of(request):
+            self.keep_for(node.id, None)
 
     def heads(self, account: Account) -> Iterator[Request]:
         """A framework's first request of each kind, in order. Change nothing while reading it."""
+        self._file()
         return self._queues.heads(account)
 
     def keep_for(self, agent: str, request: Request | None) -> None:
@@ -131,10 +140,10 @@ class Allocator:
         None opens it again.
         """
         node = self.ledger.nodes[agent]
-        self._kept.pop(node, None)
+        self._keeps.open(node)
         self._freed[node] = None
         if request and request.count:
-            self._kept[node] = request
+            self._keeps.close(node, request)
 
     # Claims and offers
 
@@ -170,7 +179,7 @@ class Allocator:
         else:
             self._freed[node] = None
             self._may_be_owed = True
-        if self._held_back and (sign < 0 or node.agent.reservations):
+        if (self._held_back and sign < 0) or (self._outbid and not _is_plain_room(node)):
             self._new_round()
 
     # Agents, roles and windows
@@ -193,7 +202,7 @@ class Allocator:
         claims = [self.release(claim) for claim in list(node.claims)]
         self.accounts.count_agent(node.agent, -1)
         self.ledger.remove_agent(name)
-        self._kept.pop(node, None)
+        self._keeps.open(node)
         self._redescribed(node)
         return claims
 
@@ -234,8 +243,7 @@ class Allocator:
         self._queues = Queues(self.accounts, self.policy.order)
         self._kinds = Kinds(self.ledger, self.seats.fits)
         self._new_round()
-        for request in self.requests:
-            self._file(request)
+        self._unfiled = self.requests.copy()
 
     # Serving
 
@@ -259,6 +267,10 @@ class Allocator:
             self._freed.clear()
             if self._kinds.freed(nodes):
                 self._new_round()
+        if self._unfiled:
+            if len(self.requests) == 1 and (grants := self._serve_alone(*self.requests)):
+                return grants
+            self._file()
         owed = self._may_be_owed and self.accounts.guaranteed and self.policy.order.guarantees_first
         if owed and (grants := self._serve(owed_only=True)):
             return grants
@@ -266,14 +278,26 @@ class Allocator:
         return self._serve(owed_only=False)
 
     def _serve_kept(self) -> list[Grant]:
-        for node, request in self._kept.items():
-            shape = request.shape
+        holders, promising = self._keeps.holders, self._keeps.promising
+        promising.update((node, None) for node in self._freed if node in holders)
+        for node in list(promising):
+            request, shape = holders[node], holders[node].shape
+            room = self.ledger.checks(shape)[0]
+            if not room.admits(node):
+                del promising[node]
+                continue
             fits = self.ledger.fits(shape, node) and not self.seats.would_cross_window(shape, node)
-            if fits and self._is_allowed(request) and request.at_once == 1:
-                del self._kept[node]
-                self._freed[node] = None
+            if fits and request.at_once == 1 and self._is_allowed(request):
+                self.keep_for(node.id, None)
                 return self._grant(request, [node])
         return []
+
+    def _serve_alone(self, request: Request) -> list[Grant]:
+        """With nothing else waiting there is no order to keep, so it need not get in line."""
+        if request.at_once > 1 or self.kept_from(request) or not self._is_allowed(request):
+            return []
+        nodes = self.seats.find(request.shape, 1, EMPTY)
+        return self._grant(request, nodes) if nodes else []
 
     def _serve(self, owed_only: bool) -> list[Grant]:
         if owed_only != self._owed_only:
@@ -336,3 +360,8 @@ class Allocator:
             number += 1
         self._numbers[job] = number + 1
         return name
+
+
+def _is_plain_room(node: Node) -> bool:
+    """Whether what was just placed here came out of the room that guarantees are met from."""
+    return node.state == "up" and not node.agent.reservations and min(node.free, default=0) >= 0

@@ -1,7 +1,7 @@
 """Where the next instances go: agents that fit, stay up for long enough, and suit the strategy."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from clusterctl.model.constraints import MACHINE
 from clusterctl.model.fields import EMPTY, Instant, Resources
@@ -13,18 +13,19 @@ from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
 from clusterctl.scheduling.headroom import reserved_for
-from clusterctl.scheduling.queues import Request
 from clusterctl.scheduling.ranking import Ranking
 from clusterctl.scheduling.strategies import Strategy
 
 
 class Seats:
-    def __init__(self, ledger: Ledger, strategy: Strategy, effort: int) -> None:
+    def __init__(
+        self, ledger: Ledger, strategy: Strategy, effort: int, kept: Collection[Node]
+    ) -> None:
         self._effort = effort
         self._ledger = ledger
         self.ranking = Ranking(ledger, strategy)
         self.now = ledger.cluster.now
-        self.kept: dict[Node, Request] = {}
+        self.kept = kept
         """Agents that are closed to all but one request."""
         self.set_windows(ledger.cluster.maintenance.values())
 
