@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from heapq import nlargest
 
+from clusterctl.placement.packing.bounds import volume
 from clusterctl.placement.packing.site import Item, Site, size_class
 from clusterctl.placement.shapes import Shape
 
@@ -10,10 +12,7 @@ from clusterctl.placement.shapes import Shape
 def bulk(items: Sequence[Item]) -> dict[Shape, float]:
     """Each shape's share of what all the items need, summed over the resources."""
     copies = Counter(item.shape for item in items)
-    needed: Counter[int] = Counter()
-    for shape, count in copies.items():
-        for dimension, amount in shape.demand:
-            needed[dimension] += count * amount
+    needed = volume(copies)
     return {
         shape: sum([n / needed[dimension] for dimension, n in shape.demand]) for shape in copies
     }
@@ -53,3 +52,25 @@ def first_fit(site: Site, items: Sequence[Item]) -> list[Item]:
         else:
             stranded.append(item)
     return stranded
+
+
+def transplant(site: Site, items: Sequence[Item]) -> list[Item]:
+    """As `first_fit`, but first move whole agents' claims together wherever that works.
+
+    They fitted one agent before, which in a full cluster is a better packing than any greedy one.
+    """
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.claim.agent, []).append(item)
+    sizes = bulk(items)
+    largest_first = sorted(groups.values(), key=lambda group: -sum([sizes[i.shape] for i in group]))
+    roomiest = nlargest(2 * len(groups), site.open_nodes(), key=lambda node: node.free)[::-1]
+    for group in largest_first:
+        needed = volume(Counter(item.shape for item in group)).items()
+        node = next((n for n in roomiest if all(size <= n.free[d] for d, size in needed)), None)
+        if node is not None:
+            roomiest.remove(node)
+            for item in group:
+                if site.fits(item.shape, node):
+                    site.put(item, node)
+    return first_fit(site, [item for item in items if item.node is None])

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clusterctl.model.verdicts import Verdict
+from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.bounds import exceeds, is_impossible, volume
 from clusterctl.placement.packing.exact import Exact
-from clusterctl.placement.packing.greedy import first_fit
+from clusterctl.placement.packing.greedy import first_fit, transplant
 from clusterctl.placement.packing.repair import Repair
 from clusterctl.placement.packing.site import Candidates, Item, Site
 
@@ -32,8 +33,19 @@ def pack_unordered(site: Site, items: Sequence[Item]) -> Outcome:
     # Greedy may have stranded them by bad luck, but most often they fit nowhere at all.
     if not all(Candidates(site, stranded).of.values()):
         return Outcome(Verdict.FAIL, stranded)
+    if len(left := transplant(site, items)) < len(stranded):
+        if not left:
+            return Outcome(Verdict.OK)
+        stranded, attempt = left, [item.node for item in items]
+    site.clear(items)
     if site.effort.left <= 0:
         return Outcome(Verdict.UNDECIDED, stranded)
+    return _search(site, items, attempt, stranded)
+
+
+def _search(
+    site: Site, items: Sequence[Item], attempt: list[Node | None], stranded: list[Item]
+) -> Outcome:
     candidates = Candidates(site, items)
     with site.effort.limited(site.effort.left // 8):
         if is_impossible(site, items, candidates):
