@@ -1,14 +1,14 @@
 """Saving a plan, applying it to a cluster that has changed or not, and resuming it."""
 
 import json
+import random
 import shlex
 import shutil
 import sys
 
 import pytest
-import yaml
 
-from benchmarks import clusters, referee
+from benchmarks import referee
 from clusterctl.formats.loader import load
 from clusterctl.formats.plan import read_plan
 from support.cli import DATA, SAMPLES, run
@@ -34,21 +34,32 @@ def places(path):
     return {claim.id: claim.agent for claim in load(path).cluster.claims.values()}
 
 
-@pytest.mark.parametrize("seed", range(3))
+def roomy_cluster(rng):
+    jobs = [{"id": f"j{n}", "resources": {"cpus": rng.randint(1, 3)}} for n in range(4)]
+    return {
+        "agents": [{"id": f"m{n}", "resources": {"cpus": 16}} for n in range(7)],
+        "jobs": jobs,
+        "budgets": [{"id": "b", "jobs": ["j0", "j1"], "max_unavailable": 1}],
+        # The last machine is empty, so no move shows that its wave is done.
+        "claims": [
+            {"id": f"c{n}", "job": rng.choice(jobs)["id"], "agent": f"m{n % 6}"} for n in range(15)
+        ],
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_wave_by_wave_ends_where_the_whole_plan_does(tmp_path, seed):
     file, plan, whole = (tmp_path / name for name in ("c.yaml", "p.toml", "whole.yaml"))
-    file.write_text(clusters.to_yaml(clusters.rolling(20, seed)))
-    snapshot = yaml.safe_load(file.read_text())
-    roll = ["drain", "--all", "--rolling", "--max-down", "4", "--effort", 2000, "-f", file]
+    snapshot = roomy_cluster(random.Random(seed))
+    file.write_text(json.dumps(snapshot))
+    roll = ["drain", "--all", "--rolling", "--max-down", "2", "-f", file]
     planned = result_of(*roll, "--save-plan", plan, "--write", whole)
     applied = result_of("apply", plan, "-f", file)
     assert applied["same_snapshot"]
     referee.check_drain(snapshot, applied, {agent["id"] for agent in snapshot["agents"]})
     left = machines_of(planned)
     for number, wave in enumerate(planned["waves"], 1):
-        assert (
-            machines_of(result_of("drain", "--resume", plan, "--effort", 2000, "-f", file)) == left
-        )
+        assert machines_of(result_of("drain", "--resume", plan, "-f", file)) == left
         result = result_of("apply", plan, "--wave", number, "-f", file, "--write", file)
         assert result["waves"] == [{"number": number, **wave}]
         left = [machine for machine in left if machine not in wave["machines"]]
@@ -107,6 +118,13 @@ def test_progress_can_be_kept_in_the_plan_or_told(tmp_path):
 def test_resuming_keeps_the_policy_under_new_flags():
     assert len(result_of("drain", "--resume", PLAN, "-f", TIMED)["waves"]) == 2
     assert len(result_of("drain", "--resume", PLAN, "-f", TIMED, "--max-down", 1)["waves"]) == 4
+
+
+def test_a_selection_narrows_what_is_resumed():
+    resume = ["drain", "--resume", PLAN, "--done", 1, "-f", TIMED]
+    assert machines_of(result_of(*resume, "--all", "--rolling")) == ["cedar", "dogwood"]
+    assert machines_of(result_of(*resume, "ash", "cedar")) == ["cedar"]
+    assert machines_of(result_of(*resume, "--exclude", "machine in (ash,cedar)")) == ["dogwood"]
 
 
 def test_retiring_wave_by_wave_keeps_the_rest_cordoned_and_adds_machines_once(tmp_path):

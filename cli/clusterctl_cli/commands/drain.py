@@ -86,9 +86,9 @@ def command(run: Invocation, **given: Any) -> None:
 
 def _check_usage(given: dict[str, Any]) -> None:
     resumes, makes_room = given["resume"] is not None, given["waiting"] is not None
-    ways = bool(given["machines"] or given["selector"]) + given["everything"] + resumes
-    if ways > 1 or not (ways or makes_room):
-        raise click.UsageError("name the machines, select them with -l, or give --all or --resume")
+    ways = bool(given["machines"] or given["selector"]) + given["everything"]
+    if ways > 1 or not (ways or resumes or makes_room):
+        raise click.UsageError("name the machines, select them with -l, or give --all")
     if resumes and makes_room:
         raise click.UsageError("--for does not go with --resume")
     if given["done"] is not None and not resumes:
@@ -99,18 +99,19 @@ def _question(
     run: Invocation, cluster: Cluster, given: dict[str, Any]
 ) -> tuple[list[str], DrainPolicy]:
     """Machines that --add brings are never selected: they are there to take the load."""
-    excluded = _excluded(cluster, given["exclude"])
-    if given["resume"] is not None:
-        record = load_plan(run, given["resume"])
-        left = remainder(cluster, record, given["done"] or 0)
-        run.warn(left.notices)
-        policy = drain_options.policy_of(given, drain_plan_of(record).policy)
-        return [machine for machine in left.machines if machine not in excluded], policy
     chosen = list(cluster.machines)
     if given["machines"] or given["selector"]:
         chosen = cluster.select_machines(given["machines"], given["selector"])
-    if machines := [machine for machine in chosen if machine not in excluded]:
-        return machines, drain_options.policy_of(given)
+    excluded = _excluded(cluster, given["exclude"])
+    chosen = [machine for machine in chosen if machine not in excluded]
+    if given["resume"] is not None:
+        record = load_plan(run, given["resume"])
+        left, wanted = remainder(cluster, record, given["done"] or 0), set(chosen)
+        run.warn(left.notices)
+        policy = drain_options.policy_of(given, drain_plan_of(record).policy)
+        return [machine for machine in left.machines if machine in wanted], policy
+    if chosen:
+        return chosen, drain_options.policy_of(given)
     raise InputError("no machine is left to drain" if excluded else "the cluster has no machines")
 
 

@@ -47,7 +47,7 @@ def document(cluster: Cluster, change: Change | None = None) -> dict[str, Any]:
     by_mode: dict[str, list[str]] = {"draining": [], "down": []}
     for machine, mode in modes(cluster).items():
         by_mode.get(mode, []).append(machine)
-    effects = {
+    effects: dict[str, list[str]] = {
         name: getattr(change, name) if change else [] for name in ("sent", "rescinded", "killed")
     }
     return {

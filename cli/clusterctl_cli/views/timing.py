@@ -24,7 +24,7 @@ _MOST_WAVES = 20
 def document(agenda: Agenda | None) -> dict[str, Any]:
     """Keys to add to the result. Without a plan there is nothing to estimate."""
     if agenda is None:
-        return {"inverse_offers": [], "estimate": None}
+        return {"inverse_offers": [], "estimate": {"seconds": None, "lost_cpu_seconds": None}}
     line = agenda.timeline
     result: dict[str, Any] = {
         "inverse_offers": [offer_document(offer) for offer in agenda.inverse_offers],

@@ -24,7 +24,10 @@ class Unavailability(NamedTuple):
     """Left out, it lasts for ever."""
 
     def overlaps(self, start: Instant, end: Instant) -> bool:
-        return self.start < end and (self.duration is None or start < self.start + self.duration)
+        return self.start < end and not self.is_over(start)
+
+    def is_over(self, now: Instant) -> bool:
+        return self.duration is not None and self.start + self.duration <= now
 
 
 class Window(NamedTuple):

@@ -12,7 +12,7 @@ from clusterctl.model.fields import EMPTY, Duration, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Answer, InverseOffer, Unavailability
 from clusterctl.model.resources import excess, show, total
-from clusterctl.protocols.offers import DEFAULT_REFUSAL, offer_ids, refused_until, using_up
+from clusterctl.protocols.offers import DEFAULT_REFUSAL, expire, offer_ids, refused_until, using_up
 
 
 def numbered(cluster: Cluster, drafts: Iterable[InverseOffer]) -> tuple[list[InverseOffer], int]:
@@ -46,7 +46,9 @@ def issue_due(cluster: Cluster) -> Cluster:
         for agent in draining
         for claim in cluster.claims_on[agent]
     ]
-    holders += [(o.framework, o.agent) for o in cluster.offers.values() if o.agent in draining]
+    holders += [
+        (o.framework, o.agent) for o in expire(cluster).offers.values() if o.agent in draining
+    ]
     asked = {
         (offer.framework, offer.agent)
         for offer in cluster.inverse_offers.values()

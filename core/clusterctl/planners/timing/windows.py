@@ -13,6 +13,7 @@ from clusterctl.model.timing import Timing
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.timing.timeline import Timeline
 from clusterctl.protocols.inverse_offers import claims_meant, numbered
+from clusterctl.protocols.offers import expire
 
 
 def windows_of(plan: DrainPlan, timing: Timing, line: Timeline) -> list[Window]:
@@ -34,7 +35,7 @@ def inverse_offers_of(
     if not cluster.frameworks:
         return []
     offered: dict[str, list[str]] = {}
-    for offer in cluster.offers.values():
+    for offer in expire(cluster).offers.values():
         offered.setdefault(offer.agent, []).append(offer.framework)
     drafts = (
         draft
@@ -103,7 +104,7 @@ def clashes(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -
     ahead = {
         agent.id: window
         for machine, window in scheduled.items()
-        if window.unavailability.overlaps(line.start, 2**80)
+        if not window.unavailability.is_over(line.start)
         for agent in cluster.machines.get(machine, ())
     }
     moves = (move for wave in plan.waves for step in wave.steps for move in step) if ahead else ()
