@@ -62,6 +62,12 @@ def test_admission_fills_in_requests_and_tolerations():
     assert [each.key.split("/")[1] for each in job.tolerations] == ["not-ready", "unreachable"]
 
 
+def test_a_hostname_is_a_machine_in_a_snapshot_without_that_label():
+    by_hand = loads("agents: [{id: ash}, {id: birch}]").cluster
+    (job,) = read(new_pod(affinity=k.shuns(matching(app="new"))), cluster=by_hand)
+    assert job.anti_affinity[0].per == "machine"
+
+
 def test_a_name_that_is_taken_gets_a_job_of_its_own():
     (job,) = read(thing("Deployment", "web", spec={"template": template()}))
     assert (job.id, job.workload) == ("default/web#2", "default/web")

@@ -36,7 +36,7 @@ def read(documents: Sequence[Document], options: ImportOptions) -> Imported:
     classes = dump.read("PriorityClass", read_priority_class)
     pdbs = dump.read("PodDisruptionBudget", read_pdb)
 
-    reader = pod_reader(dump, agents.values(), classes)
+    reader = pod_reader(dump, host_key(agents.values()), classes)
     pods, strays = _settled(dump.read("Pod", reader.read), agents, pdbs.values())
     storage = Storage(dump, agents.values(), (p.mounts for p in pods if p.phase != "terminating"))
     groups = list(group_pods(pods, storage, PdbIndex(pdbs.values())))
@@ -63,14 +63,14 @@ def read(documents: Sequence[Document], options: ImportOptions) -> Imported:
 
 def pod_reader(
     dump: Dump,
-    agents: Collection[Agent],
+    per_host: str,
     classes: Mapping[str, PriorityClass],
     more_namespaces: Collection[str] = (),
 ) -> PodReader:
     mentioned = {record.namespace for record in dump.records.get("Pod", {}).values()}
     namespaces: dict[str, Labels | None] = dict.fromkeys(mentioned.union(more_namespaces))
     namespaces.update(dump.read("Namespace", lambda record: fields.labels(record.metadata)))
-    return PodReader(RuleReader(PeerReader(host_key(agents), namespaces), classes))
+    return PodReader(RuleReader(PeerReader(per_host, namespaces), classes))
 
 
 def _settled(

@@ -10,6 +10,7 @@ from clusterctl.formats.kubernetes.fields import Json, integer, mapping, mapping
 from clusterctl.formats.kubernetes.importer import pod_reader
 from clusterctl.formats.kubernetes.jobs import Needs, make_job, variant
 from clusterctl.formats.kubernetes.labels import GENERATED, VARIES
+from clusterctl.formats.kubernetes.nodes import HOSTNAME, host_key
 from clusterctl.formats.kubernetes.peers import UNKNOWN_NAMESPACES
 from clusterctl.formats.kubernetes.pods import Pod
 from clusterctl.formats.kubernetes.priorities import read_priority_class
@@ -61,7 +62,11 @@ class _ManifestReader:
         classes = {**cluster.priority_classes, **dump.read("PriorityClass", read_priority_class)}
         namespaces = {job.labels[NAMESPACE] for job in jobs if NAMESPACE in job.labels}
         namespaces.update(r.namespace for k in _KINDS for r in dump.records.get(k, {}).values())
-        self._pods = pod_reader(dump, agents, classes, namespaces)
+        # A snapshot that was written by hand has machines, but seldom hostname labels.
+        labelled = any(HOSTNAME in agent.labels for agent in agents)
+        self._pods = pod_reader(
+            dump, host_key(agents) if labelled else MACHINE, classes, namespaces
+        )
         self._storage = Storage(dump, agents, ())
 
     def read(self, record: Record) -> Job:
