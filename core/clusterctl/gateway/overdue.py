@@ -1,22 +1,18 @@
 """What is done for a request that has waited: it reserves a node, and later it preempts."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 from clusterctl.formats.yunikorn.messages import Termination
 from clusterctl.gateway.applications import Ask, Stage
 from clusterctl.gateway.books import Books
 from clusterctl.gateway.events import Announcer
+from clusterctl.gateway.outlook import looking_ahead
 from clusterctl.model.clock import SECOND
 from clusterctl.model.errors import Notice
 from clusterctl.model.fields import Instant
-from clusterctl.model.jobs import Claim
 from clusterctl.model.resources import excess
-from clusterctl.model.slots import Slot
 from clusterctl.placement.nodes import Node
-from clusterctl.scheduling.preemption.finder import SlotFinder
-from clusterctl.scheduling.preemption.yunikorn import YuniKorn, delay_of
+from clusterctl.scheduling.preemption.yunikorn import GIVES_UP, delay_of
 from clusterctl.simulation.timers import Clock, Timer
 
 RESERVATION_DELAY = 2 * SECOND
@@ -42,21 +38,6 @@ class _Wait:
         return any(victim.stage is Stage.RELEASING for victim in self.victims)
 
 
-class _LivePolicy(YuniKorn):
-    """The policy, told what the ledger does not record."""
-
-    def __init__(self, books: Books, now: Instant) -> None:
-        super().__init__(books.ledger, books.allocator.accounts)
-        self.now = now
-        self._asks = books.asks
-
-    def is_in_transit(self, claim: Claim) -> bool:
-        return claim.id not in self._asks or self._asks[claim.id].stage is not Stage.PLACED
-
-    def seniority(self, claim: Claim) -> Any:
-        return self._asks[claim.id].rank[1:]
-
-
 class Overdue:
     def __init__(
         self, books: Books, clock: Clock, announce: Announcer, warn: Callable[[Notice], None]
@@ -71,8 +52,6 @@ class Overdue:
         self._overdue: dict[Ask, None] = {}
         self._reviewed: Instant | None = None
         self._is_review_set = False
-        self._hopeless: set[tuple[str, str]] = set()
-        """What has failed for a job in this run, and so would for its other requests."""
 
     def watch(self, ask: Ask) -> None:
         """Keep an eye on a request that the allocator could not place."""
@@ -113,35 +92,32 @@ class Overdue:
         """Act for the requests that are due. Returns the victims; None if none was due."""
         if not self._due:
             return None
+        for ask in [ask for ask in self._due if ask.request is None]:
+            self.forget(ask)
         due = sorted(self._due.keys() & self._waits.keys(), key=lambda ask: ask.rank)
         self._due.clear()
-        self._hopeless.clear()
-        victims: list[Ask] = []
+        now = self._clock.now
+        preempting, reserving = [], []
         for ask in due:
-            if ask.request is None:
-                self.forget(ask)
-            else:
-                victims += self._help(ask, self._waits[ask])
+            wait = self._waits[ask]
+            reserves_at = wait.since + (0 if ask.spec.needs.required_node else RESERVATION_DELAY)
+            later = []
+            for asks, time in (
+                (reserving, reserves_at),
+                (preempting, self._preempts_at(ask, wait)),
+            ):
+                if time is not None and time > now:
+                    later.append(time)
+                elif time is not None:
+                    asks.append(ask)
+                    self._overdue[ask] = None
+            if later:
+                self._remind(ask, wait, min(later))
+        victims = self._preempt(preempting) if preempting else []
+        hopeless: set[str] = set()
+        for ask in reserving:
+            self._review_reservation(ask, self._waits[ask], hopeless)
         return victims
-
-    def _help(self, ask: Ask, wait: _Wait) -> list[Ask]:
-        now, is_pinned = self._clock.now, bool(ask.spec.needs.required_node)
-        reserves_at = wait.since + (0 if is_pinned else RESERVATION_DELAY)
-        preempts_at = self._preempts_at(ask, wait)
-        times = [time for time in (reserves_at, preempts_at) if time is not None]
-        if later := [time for time in times if time > now]:
-            self._remind(ask, wait, min(later))
-        if min(times) > now:
-            return []
-        self._overdue[ask] = None
-        if preempts_at is not None and preempts_at <= now and (victims := self._preempt(ask, wait)):
-            return victims
-        if not self._books.has_quota(ask):
-            if not wait.awaits_victims:
-                self._unreserve(ask)
-        elif reserves_at <= now:
-            self._find_reservation(ask, wait)
-        return []
 
     def _remind(self, ask: Ask, wait: _Wait, when: Instant) -> None:
         if wait.timer and wait.timer.due == when:
@@ -152,35 +128,43 @@ class Overdue:
 
     # Reservations
 
-    def _find_reservation(self, ask: Ask, wait: _Wait) -> None:
+    def _review_reservation(self, ask: Ask, wait: _Wait, hopeless: set[str]) -> None:
+        """`hopeless` has the jobs for which no node was found, so as not to look again."""
         ledger, pinned = self._books.ledger, ask.spec.needs.required_node
-        if wait.node and not self._could_hold(ask, ledger.nodes[wait.node]):
-            self._unreserve(ask)
-        if wait.node or ("reserve", ask.job) in self._hopeless:
-            return
-        if pinned or len(self._reserved) < len(ledger.nodes):
-            nodes = [n for n in self._open_to(ask, bool(pinned)) if self._could_hold(ask, n)]
-            if nodes:
-                order = self._books.node_order
-                self._reserve(ask, min(nodes, key=lambda node: order.key(node, ledger)).id)
+        if wait.node:
+            has_quota = wait.awaits_victims or self._books.has_quota(ask)
+            if has_quota and self._could_hold(ask, ledger.nodes[wait.node]):
                 return
-        self._hopeless.add(("reserve", ask.job))
+            self._unreserve(ask)
+        is_all_taken = len(self._reserved) == len(ledger.nodes) and not pinned
+        if is_all_taken or ask.job in hopeless or not self._books.has_quota(ask):
+            return
+        nodes = [n for n in self._open_to(ask) if self._could_hold(ask, n)]
+        if nodes:
+            order = self._books.node_order
+            self._reserve(ask, min(nodes, key=lambda node: order.key(node, ledger)).id)
+        else:
+            hopeless.add(ask.job)
 
     def _could_hold(self, ask: Ask, node: Node) -> bool:
         shape = self._books.ledger.shape(ask.job)
         is_large_enough = not excess(shape.resources, node.agent.resources)
         return is_large_enough and self._books.ledger.eligible(shape, node)
 
-    def _open_to(self, ask: Ask, displaces: bool) -> Iterator[Node]:
-        """The nodes that it may reserve. Some requests can displace an ordinary reservation."""
+    def _open_to(self, ask: Ask) -> list[Node]:
+        """The nodes that it may reserve. A required node is taken from an ordinary request."""
         nodes, pinned = self._books.ledger.nodes, ask.spec.needs.required_node
-        for name in [pinned] if pinned in nodes else nodes:
-            holder = self._reserved.get(name, ask)
-            if holder is ask or (displaces and not self._is_firm(holder)):
-                yield nodes[name]
+        if pinned:
+            agents = [nodes[pinned]] if pinned in nodes else nodes.values()
+            return [node for node in agents if not self._is_closed(node.id, ask)]
+        return [node for name, node in nodes.items() if name not in self._reserved]
 
-    def _is_firm(self, holder: Ask) -> bool:
-        return bool(self._waits[holder].victims or holder.spec.needs.required_node)
+    def _is_closed(self, node: str, ask: Ask) -> bool:
+        """Whether another request has preempted for the node, or can run nowhere else."""
+        holder = self._reserved.get(node, ask)
+        return holder is not ask and bool(
+            self._waits[holder].victims or holder.spec.needs.required_node
+        )
 
     def _reserve(self, ask: Ask, node: str) -> None:
         self._unreserve(ask)
@@ -208,52 +192,24 @@ class Overdue:
         first = wait.since + delay_of(ask.request.account)
         return first if wait.tried is None else max(first, wait.tried + PREEMPTION_PAUSE)
 
-    def _preempt(self, ask: Ask, wait: _Wait) -> list[Ask]:
-        wait.tried, books = self._clock.now, self._books
-        if ("preempt", ask.job) in self._hopeless:
-            return []
-        slot = self._find_slot(ask)
-        if not slot:
-            self._hopeless.add(("preempt", ask.job))
-            return []
-        wait.victims = [books.asks[name] for name in slot.victims]
-        for victim in wait.victims:
+    def _preempt(self, asks: list[Ask]) -> list[Ask]:
+        books, now = self._books, self._clock.now
+        promised = [ask for ask in self._reserved.values() if self._waits[ask].victims]
+        victims: list[Ask] = []
+        with looking_ahead(books, now, promised, self._is_closed) as outlook:
+            for ask in asks:
+                wait = self._waits[ask]
+                wait.tried = now
+                if slot := outlook.take_slot(ask):
+                    wait.victims = [books.asks[name] for name in slot.victims]
+                    victims += wait.victims
+                    self._reserve(ask, slot.agent)
+                    message = f"to make room for {ask.spec.key}"
+                    self._announce.released(wait.victims, Termination.PREEMPTED, message)
+                elif outlook.objection == GIVES_UP:
+                    name = ask.application.id
+                    message = f"a request of {name} evicts nobody here: {GIVES_UP}"
+                    self._warn(Notice("futile-preemption", name, message))
+        for victim in victims:
             books.move(victim, Stage.RELEASING)
-        self._announce.released(wait.victims, Termination.PREEMPTED, f"for {ask.spec.key}")
-        self._reserve(ask, slot.agent)
-        return wait.victims
-
-    def _find_slot(self, ask: Ask) -> Slot | None:
-        if not self._books.caps.admits(ask.application, self._books.size(ask)):
-            return None
-        with self._outlook() as policy:
-            if policy.barred(self._books.ledger.jobs[ask.job]):
-                return None
-            slot = SlotFinder(policy).find(ask.job, self._open_to(ask, displaces=True))
-        if slot is None and policy.gave_up:
-            message = (
-                f"a request of {ask.application.id} needs more victims than YuniKorn takes at once;"
-                " it would evict some in vain, and here none is evicted"
-            )
-            self._warn(Notice("futile-preemption", ask.application.id, message))
-        return slot
-
-    @contextmanager
-    def _outlook(self) -> Iterator[YuniKorn]:
-        """The policy, on accounts as they will be when the preemptions under way are over."""
-        books = self._books
-        holders = (ask for ask in self._reserved.values() if self._waits[ask].victims)
-        changes = [(ask, 1) for ask in holders]
-        changes += [(ask, -1) for ask in books.releasing if ask.partner is None]
-        charges = [
-            (books.allocator.accounts.of(books.ledger.jobs[a.job]), a, n) for a, n in changes
-        ]
-        for account, ask, sign in charges:
-            account.charge(books.size(ask), sign)
-        policy = _LivePolicy(books, self._clock.now)
-        try:
-            yield policy
-        finally:
-            policy.detach()
-            for account, ask, sign in charges:
-                account.charge(books.size(ask), -sign)
+        return victims

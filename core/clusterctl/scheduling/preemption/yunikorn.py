@@ -1,7 +1,6 @@
 """YuniKorn's choice of victims: a queue under its guarantee takes from those above theirs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from clusterctl.formats.yunikorn.work import ORIGINATOR, required_node
@@ -13,8 +12,12 @@ from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.scheduling.accounts import Account, Accounts
 from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+from clusterctl.scheduling.yunikorn import NodeOrder
 
 DEFAULT_DELAY = 30 * SECOND
+GIVES_UP = "it needs more victims than YuniKorn takes at once, so some would be evicted in vain"
+
+_LEAST_USED = NodeOrder()
 
 
 def delay_of(account: Account) -> Duration:
@@ -31,13 +34,18 @@ class YuniKorn(Policy):
     """
 
     reaches_other_agents = True
+    takes = "claims of no higher priority, in other queues and not behind a fence"
 
     def __init__(self, ledger: Ledger, accounts: Accounts | None = None) -> None:
         """It books the ledger's changes to the accounts from now on, until `detach`."""
         super().__init__(ledger)
         self.accounts = accounts or Accounts(ledger)
-        self.gave_up = False
-        """Whether some agent had victims enough, but YuniKorn would stop before the last."""
+        self.objection = ""
+        """Why the last search for victims failed."""
+        self._started: set[str] = set()
+        self._examined: dict[str, None] = {}
+        self._prey: tuple[Job | None, dict[str, bool]] = None, {}
+        self._places: dict[str, int] = {}
         self._changes = 0
         self._anywhere: tuple[tuple[Request, int], list[Claim] | None] | None = None
         if accounts is None:
@@ -70,8 +78,20 @@ class YuniKorn(Policy):
         return super().barred(job)
 
     def may_evict(self, job: Job, claim: Claim) -> bool:
+        if self._prey[0] is not job:
+            self._prey = job, {}
+        known = self._prey[1]
+        if claim.resources is not None or claim.job not in known:
+            is_prey = self._is_prey(job, claim)
+            if claim.resources is None:
+                known[claim.job] = is_prey
+        else:
+            is_prey = known[claim.job]
+        return is_prey and not self.is_in_transit(claim)
+
+    def _is_prey(self, job: Job, claim: Claim) -> bool:
         owner = self.ledger.jobs[claim.job]
-        if required_node(owner) or owner.on_drain == "stay" or self.is_in_transit(claim):
+        if required_node(owner) or owner.on_drain == "stay":
             return False
         ours, theirs = self.accounts.of(job).path[2:], self.accounts.of(owner).path[2:]
         if len(theirs) == 1 and owner.framework is None:
@@ -87,10 +107,10 @@ class YuniKorn(Policy):
 
     def is_in_transit(self, claim: Claim) -> bool:
         """Whether it is on its way out, or has only just been given a slot."""
-        return claim.phase == "terminating" or (claim.phase, claim.started) == (
-            "starting",
-            self.now,
-        )
+        return claim.phase == "terminating" or claim.id in self._started
+
+    def booked(self, claim: Claim) -> None:
+        self._started.add(claim.id)
 
     def seniority(self, claim: Claim) -> Any:
         """Higher is newer."""
@@ -105,15 +125,25 @@ class YuniKorn(Policy):
         return self.accounts.of(request.job).limiting(request.shape.resources)
 
     def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+        self._examined[node.id] = None
         if required_node(request.job):
-            if self._limiting(request):
-                return None
+            if full := self._limiting(request):
+                return self._refuse(f"queue {full.name} is at its max")
             order = self._newest_first(candidates)
             order.sort(key=lambda claim: (*reversed(self._reluctance(claim)), self.priority(claim)))
             return self.evict_until_fit(request, node, order)
         if super().admits(request, node):
             return self._victims_anywhere(request, node)
         return self._victims(request, node, candidates)
+
+    def refusal(self, request: Request, node: Node, candidates: list[Claim]) -> str:
+        self._anywhere = None
+        self.choose(request, node, candidates)
+        return self.objection
+
+    def _refuse(self, objection: str) -> list[Claim] | None:
+        self.objection = objection
+        return None
 
     def _victims_anywhere(self, request: Request, node: Node) -> list[Claim] | None:
         """Only quota is short, so the victims are the same for every agent with room."""
@@ -130,6 +160,7 @@ class YuniKorn(Policy):
         order.sort(key=self._reluctance)
         victims: list[Claim] = []
         taken: dict[str, int] = {}
+        is_enough = False
         with self.ledger.trial():
             for claim in self._useful_first(request, node, order):
                 if _is_protected(self._account(claim), asker):
@@ -140,14 +171,17 @@ class YuniKorn(Policy):
                 taken = total([taken, claim.size(self.ledger.jobs[claim.job])])
                 unused = _unused(asker)
                 if _beyond(taken, unused):
-                    return None
+                    return self._refuse(f"{claim.id} does not fit in the guarantee that is unused")
                 is_enough = self.admits(request, node) and not _beyond(wanted, unused)
                 if was_cut and is_enough:
-                    self.gave_up = True
-                    return None
+                    return self._refuse(GIVES_UP)
                 if is_enough and not _falls_short(taken, wanted):
                     return victims
-        return None
+        if is_enough:
+            return self._refuse(f"the victims add up to {show(taken)}, less than the request")
+        return self._refuse(
+            "the claims that would make room are within guarantees, or out of reach"
+        )
 
     def _useful_first(self, request: Request, node: Node, order: list[Claim]) -> Iterator[Claim]:
         """Leave to the end those that free nothing which the agent still lacks."""
@@ -175,11 +209,12 @@ class YuniKorn(Policy):
     # Between agents
 
     def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
-        is_vacated = any(claim.agent == node.id for claim in victims)
-        if not victims or super().admits(request, node):
-            return 0, 0, 0, not is_vacated, self._places[node.id]
+        if not victims:
+            return 0, 0, 0, _LEAST_USED.key(node, self.ledger)[0], self._place(node)
+        if super().admits(request, node):
+            return 0, 0, 0, all(claim.agent != node.id for claim in victims), self._place(node)
         opted_out, originators = zip(*map(self._reluctance, victims), strict=True)
-        return any(opted_out), any(originators), len(victims), 0, self._places[node.id]
+        return any(opted_out), any(originators), len(victims), 0, self._place(node)
 
     def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
         if super().admits(request, node):
@@ -187,15 +222,18 @@ class YuniKorn(Policy):
         if not candidates:
             return None
         opted_out, originator = min(map(self._reluctance, candidates))
-        return opted_out, originator, 1, 0, self._places[node.id]
+        return opted_out, originator, 1, 0, self._place(node)
 
     def affected(self, victims: Sequence[Claim]) -> Iterable[str]:
-        # Quota is shared, so a change on one agent can open any other.
-        return self.ledger.nodes
+        # Quota is shared, so any answer may change; an agent's bound cannot, unless it lost claims.
+        examined, self._examined = self._examined, {}
+        return [*examined, *super().affected(victims)]
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(sorted(self.ledger.nodes))}
+    def _place(self, node: Node) -> int:
+        """Ties go to the lower node id."""
+        if node.id not in self._places:
+            self._places = {name: place for place, name in enumerate(sorted(self.ledger.nodes))}
+        return self._places[node.id]
 
 
 def _reaches(

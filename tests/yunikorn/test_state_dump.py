@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+from clusterctl.formats.loader import loads
+from clusterctl.formats.snapshot import write_snapshot
+from clusterctl.model.errors import InputError
+from support.cli import SAMPLES, run
+from support.gateway import config
+
+PATH = SAMPLES / "yunikorn-dump.json"
+
+
+@pytest.fixture
+def dump():
+    return json.loads(PATH.read_text())
+
+
+def read(*values):
+    return loads(*map(json.dumps, values))
+
+
+def test_totals():
+    result = run("status", "-f", PATH, "-o", "json").json
+    assert [result[key] for key in ("machines", "claims", "pending")] == [2, 4 + 2, 1]
+    assert result["total"] == {"cpus": 8.4, "mem": 32768, "pods": 220}
+    assert result["used"] == {"cpus": 8.4, "mem": 4 * 2048, "pods": 6}
+
+
+def test_records_and_reading_them_back(dump):
+    cluster = read(dump).cluster
+    assert (cluster.scheduler, cluster.now) == ("yunikorn", dump["timestamp"])
+    assert {f.id: f.role for f in cluster.frameworks.values()} == {
+        "etl": "tenants/batch",
+        "shop": "tenants/web",
+    }
+    assert cluster.claims["etl/etl-1"].job == cluster.claims["etl/etl-2"].job
+    assert cluster.jobs[cluster.claims["proxy-ash"].job].on_drain == "stay"
+    assert cluster.roles["tenants"].preemption == "fence"
+    assert loads(write_snapshot(cluster)).cluster == cluster
+
+
+def test_rest_replies_in_any_order_and_capitalised_keys_give_the_same(dump):
+    whole = read(dump).cluster
+    replies = read(dump["applications"], dump["queues"][0], dump["nodes"][0]["nodesInfo"]).cluster
+    assert (replies.claims, replies.jobs, replies.roles) == (whole.claims, whole.jobs, whole.roles)
+    assert read({key.capitalize(): value for key, value in dump.items()}).cluster == whole
+
+
+def test_a_configuration_replaces_the_queues_of_a_dump(dump):
+    web = {"name": "web", "resources": {"max": {"vcore": 1}}}
+    roles = loads(config([{"name": "tenants", "queues": [web]}]), json.dumps(dump)).cluster.roles
+    assert (roles["tenants/web"].guarantee, roles["tenants/web"].limit) == ({}, {"cpus": 1000})
+    assert roles["tenants/batch"].limit == {"cpus": 8000}
+
+
+def test_older_forms(dump):
+    node = dump["nodes"][0]["nodesInfo"][0]
+    del node["foreignAllocations"]
+    node["capacity"] = "[memory:16000 pods:110 vcore:4200]"
+    dump["applications"][1]["requests"][0]["pendingCount"] = 3
+    cluster = read(dump).cluster
+    assert cluster.agents["ash"].resources["mem"] == 16 * 10**9 * 1000
+    assert cluster.used["ash"]["cpus"] == 4200
+    assert cluster.jobs["shop"].pending == 3
+
+
+def test_work_never_crosses_partitions(dump):
+    spare = {"nodeID": "ash", "capacity": {"vcore": 9000, "memory": 2**40, "pods": 9}}
+    dump["nodes"].append({"partitionName": "gpu", "nodesInfo": [spare | {"schedulable": True}]})
+    assert list(read(dump).cluster.agents) == ["ash", "birch", "[gpu]ash"]
+    assert run("allocate", "-f", "-", "-o", "json", stdin=json.dumps(dump)).json["placements"] == []
+
+
+def test_what_does_not_add_up_is_named(dump):
+    del dump["nodes"][0]["nodesInfo"][1]
+    assert any("unlisted nodes" in n.message and "etl-2" in n.message for n in read(dump).notices)
+
+
+def test_a_field_of_the_wrong_type_names_its_record(dump):
+    dump["nodes"][0]["nodesInfo"][0]["capacity"]["vcore"] = "lots"
+    with pytest.raises(InputError, match=r"ash: `capacity\.vcore` must be a whole number"):
+        read(dump)
