@@ -138,6 +138,12 @@ def test_a_rule_that_is_not_modelled_leaves_the_run_undecided():
     assert simulate(snapshot)["verdict"] == "undecided"
 
 
+@pytest.mark.parametrize(("on_drain", "verdict"), [("move", "fail"), ("finish", "undecided")])
+def test_batch_work_of_unknown_length_proves_nothing_about_the_queue(on_drain, verdict):
+    jobs = f"jobs: [{{id: j, resources: {{cpus: 4}}, pending: 2, on_drain: {on_drain}}}]"
+    assert simulate(ONE + jobs)["verdict"] == verdict
+
+
 def test_until_stops_the_run_and_effort_makes_it_undecided():
     snapshot = ONE + "jobs: [{id: j, resources: {cpus: 4}, runtime: 10, pending: 9000000}]"
     result = simulate(snapshot, "--until", 95)

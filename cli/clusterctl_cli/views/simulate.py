@@ -5,7 +5,7 @@ from typing import Any
 
 from clusterctl.model.clock import MINUTE, SECOND, format_duration, seconds
 from clusterctl.model.resources import UNIT, in_order, numbers
-from clusterctl.model.verdicts import Blocker
+from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.simulation.meter import Waits
 from clusterctl.simulation.simulator import Simulation
@@ -41,6 +41,7 @@ def document(result: Simulation, compared: Mapping[str, Simulation]) -> dict[str
             | {"message": each.message, "fix": each.fix}
             for each in result.unplaced
         ],
+        "open_ended": result.open_ended,
     }
     others = [{"policy": name, **_summary(each)} for name, each in compared.items()]
     return data | ({"compared": others} if others else {})
@@ -67,13 +68,14 @@ def show(screen: Screen, result: Simulation, compared: Mapping[str, Simulation])
     screen.verdict(result.verdict, _headline(result))
     if result.limit is not None:
         screen.note("It may never end. Bound it with --until, or raise --effort.")
+    if result.unplaced and result.open_ended:
+        names = listed(result.open_ended)
+        screen.line(f"Batch work with no `runtime` never ends here. Give one to {names}.")
     if compared:
-        screen.blank()
         _show_figures(screen, list(compared), list(compared.values()))
     else:
         _show_chart(screen, result)
         _show_waits(screen, result)
-        screen.blank()
         _show_figures(screen, ["Total"], [result])
         _show_preemptor(screen, result)
     screen.blockers(
@@ -91,7 +93,8 @@ def _headline(result: Simulation) -> str:
     if result.limit is not None:
         done = f"stopped at the limit of {counted(result.limit, 'step')}; {done}"
     if result.unplaced:
-        return f"{counted(counters['waiting'], 'instance')} would wait for ever; {done}"
+        mood = "would" if result.verdict is Verdict.FAIL else "may"
+        return f"{counted(counters['waiting'], 'instance')} {mood} wait for ever; {done}"
     return f"{done}; {listed(left)} at the end" if left else done
 
 
@@ -172,6 +175,7 @@ def _show_figures(screen: Screen, titles: list[str], results: list[Simulation]) 
     figures = _COMPARED | _FIGURES if len(results) > 1 else _FIGURES
     rows = [[label, *map(figure, results)] for label, figure in figures.items()]
     if telling := [row for row in rows if set(row[1:]) - {0, "0s"}]:
+        screen.blank()
         screen.table(["", *(f">{title}" for title in titles)], telling)
 
 

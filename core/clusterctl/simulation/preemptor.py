@@ -27,6 +27,9 @@ from clusterctl.simulation.timers import Clock, Timer
 BATCH = 5
 """The most instances of a job that one attempt looks after."""
 FIRST_PENALTY, MAX_PENALTY = SECOND, MINUTE
+_AGENTS_AT_ONCE = 16
+_AGENTS_PER_STEP = 4
+"""Looking at this many agents costs about as much as one event."""
 
 COUNTERS = (
     *(
@@ -179,7 +182,7 @@ class Preemptor:
         return any(since > soonest for since in reversed(self._backlog.of_job[job].values()))
 
     def _search(self, job: Job, wanted: int) -> bool:
-        slots = self._find(job, wanted) if self._has_prey(job) else []
+        slots = list(islice(self._find(job), wanted)) if self._has_prey(job) else []
         counters, tier, failed = self._meter.counters, _tier(job), len(slots) < wanted
         counters[f"preemptor_slot_search_attempts_for_{tier}"] += len(slots) + failed
         counters[f"preemptor_slot_search_successful_for_{tier}"] += len(slots)
@@ -192,13 +195,14 @@ class Preemptor:
             self._clock.at(self.busy_until, self._found, job.id, slots)
         return bool(slots)
 
-    def _find(self, job: Job, wanted: int) -> list[Slot]:
+    def _find(self, job: Job) -> Iterator[Slot]:
+        """A slot on each agent that has one. The first that work win, so most are never seen."""
         shape, seats = self._ledger.shape(job.id), self._allocator.seats
-        nodes = [node for node in self._ledger.nodes.values() if seats.is_open(shape, node)]
-        search = self._finder.search(job.id, nodes)
-        found = list(islice((each for each in search.every() if each.victims), wanted))
-        self._effort.spend(search.examined if len(found) == wanted else len(nodes))
-        return [each.slot(job.id) for each in found]
+        nodes = (node for node in self._ledger.nodes.values() if seats.is_open(shape, node))
+        while some := list(islice(nodes, _AGENTS_AT_ONCE)):
+            self._effort.spend(len(some) // _AGENTS_PER_STEP)
+            found = self._finder.search(job.id, some).every()
+            yield from (each.slot(job.id) for each in found if each.victims)
 
     def _found(self, job: str, slots: list[Slot]) -> None:
         self._searching.remove(job)

@@ -55,7 +55,9 @@ class Simulation(NamedTuple):
     samples: list[Sample]
     preemptions: list[preemptor.Happening]
     unplaced: list[Waiting]
-    """What would wait for ever. Empty if the run was stopped."""
+    """What still waits when nothing more can happen. Empty if the run was stopped."""
+    open_ended: list[str]
+    """Batch jobs that run and have no `runtime`: they will free their room, nobody knows when."""
 
 
 def simulate(
@@ -248,8 +250,11 @@ class Simulator:
         counters["running"] = len(self.allocator.ledger.claims)
         names = (*_COUNTERS, *(preemptor.COUNTERS if self.preemptor else ()))
         unplaced = explain_waiting(self.allocator) if ended else []
+        ledger = self.allocator.ledger
+        running = (ledger.jobs[job] for job, claims in ledger.claims_of.items() if claims)
+        open_ended = [job.id for job in running if job.on_drain == "finish" and job.runtime is None]
         return Simulation(
-            verdict=Verdict.UNDECIDED if limit is not None else _verdict(unplaced),
+            verdict=Verdict.UNDECIDED if limit is not None else _verdict(unplaced, open_ended),
             settings=self._settings,
             duration=end - meter.start,
             limit=limit,
@@ -262,10 +267,11 @@ class Simulator:
             samples=meter.samples(end),
             preemptions=self.preemptor.log if self.preemptor else [],
             unplaced=unplaced,
+            open_ended=open_ended,
         )
 
 
-def _verdict(unplaced: list[Waiting]) -> Verdict:
-    if any(cause.reason != UNKNOWN for each in unplaced for cause in each.causes):
+def _verdict(unplaced: list[Waiting], open_ended: list[str]) -> Verdict:
+    if not open_ended and any(c.reason != UNKNOWN for each in unplaced for c in each.causes):
         return Verdict.FAIL
     return Verdict.UNDECIDED if unplaced else Verdict.OK
