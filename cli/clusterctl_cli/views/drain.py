@@ -157,6 +157,3 @@ def show_moves(screen: Screen, waves: Mapping[int, Wave]) -> None:
 
     screen.blank()
     screen.table([">Step", "Claim", "From", "To"], rows(), count)
-
-
-_wave = wave_document

@@ -9,8 +9,8 @@ from clusterctl.model.plans import DrainPolicy
 from clusterctl.model.verdicts import Blocker, Effort, Verdict
 from clusterctl.model.words import listed
 from clusterctl.placement.ledger import Ledger
-from clusterctl.planners.drain.concessions import could_preempt_on
 from clusterctl.planners.drain.result import DrainResult
+from clusterctl.planners.drain.waivers import could_preempt_on
 from clusterctl.planners.drain.wave import Drainer
 
 

@@ -14,9 +14,10 @@ from clusterctl.placement.peers import Affinity, AntiAffinity, EvenSpread, MaxPe
 from clusterctl.placement.reasons import Rule
 from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain import adding
-from clusterctl.planners.drain.concessions import attempt_conceding, could_preempt_on
+from clusterctl.planners.drain.concessions import attempt_conceding
 from clusterctl.planners.drain.diagnosis import Shortage, as_gone
 from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.waivers import could_preempt_on
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.growth import additions
 

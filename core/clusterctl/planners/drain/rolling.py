@@ -51,7 +51,7 @@ class Roller:
     def lower_bound(self, machines: Sequence[str]) -> int:
         groups = grouped(self._drainer, machines)
         if self._drainer.policy.allow_waiting:
-            return sum(-(-len(group) // self._most_down) for group in groups)
+            return sum(-(-len(group) // self._slack.most_down_waiting) for group in groups)
         return sum(map(self._slack.fewest_waves, groups))
 
     def best(self) -> Roll:
@@ -132,7 +132,7 @@ class Roller:
         ):
             for group in groups:
                 if conceding and policy.allow_waiting:
-                    guess = group[: self._most_down]
+                    guess = group[: self._slack.most_down_waiting]
                 else:
                     guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
                 if found := Chooser(drainer, conceding, insists).widest(group, guess):

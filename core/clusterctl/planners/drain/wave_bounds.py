@@ -60,6 +60,11 @@ class Slack:
         total = _add(room.values())
         self.spare = [have - needed[d] for have, d in zip(total, self._dimensions, strict=True)]
         self.most_down = min([most_down, *_rival_limits(drainer, copies, len(room))])
+        self.most_down_waiting = most_down
+        """The limit when claims may wait, which only budgets and rivals can lower."""
+        if policy.allow_waiting:
+            limits = _rival_limits(drainer, _never_waiting(drainer, copies), len(room))
+            self.most_down_waiting = max(1, min([most_down, *limits]))
 
     def fewest_waves(self, machines: Sequence[str]) -> int:
         most, waves = self.most_down, 1
@@ -101,3 +106,15 @@ def _rival_limits(drainer: Drainer, copies: Counter[Shape], machines: int) -> It
                 # Where the rule is broken already, a machine can go on holding that many.
                 most = max(1, getattr(check, "most", 1), *check.tally.counts.values())
                 yield machines - -(-copies[shape] // most)
+
+
+def _never_waiting(drainer: Drainer, copies: Counter[Shape]) -> Counter[Shape]:
+    """How many claims of each shape a budget keeps running at all times."""
+    running: Counter[Shape] = Counter()
+    for shape, count in copies.items():
+        for gauge in drainer.budgets.of_job(shape.job.id):
+            may_be_down = drainer.budgets.instances(gauge.budget) - gauge.required
+            claims = drainer.ledger.claims_of[shape.job.id].values()
+            exempt = sum(not claim.healthy or claim.phase != "running" for claim in claims)
+            running[shape] = max(running[shape], count - max(0, may_be_down) - exempt)
+    return +running

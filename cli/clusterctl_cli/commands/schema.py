@@ -1,0 +1,18 @@
+"""`clusterctl schema`"""
+
+import json
+
+import click
+
+from clusterctl.formats.json_schema import json_schema
+
+
+@click.command()
+def command() -> None:
+    """Print the JSON Schema of snapshots, so that an editor can complete and check them.
+
+    \b
+    Example:
+      clusterctl schema > snapshot.schema.json
+    """
+    click.echo(json.dumps(json_schema(), indent=1))

@@ -1,0 +1,327 @@
+# Small clusters whose answers are worked out by arithmetic.
+# `blockers` lists every rule:subject; `says` and `not` are looked for in the whole result.
+x-two: &two [{id: ash, resources: {cpus: 4}}, {id: birch, resources: {cpus: 4}}]
+x-three: &three
+  - {id: ash, resources: {cpus: 4}, labels: {zone: a}}
+  - {id: birch, resources: {cpus: 4}, labels: {zone: b}}
+  - {id: cedar, resources: {cpus: 4}, labels: {zone: c}}
+
+lone replica under a minimum of one:
+  snapshot:
+    agents: *two
+    jobs: [{id: ledger, resources: {cpus: 1}}]
+    budgets: [{id: keep, jobs: [ledger], min_available: 1}]
+    claims: [{id: ledger.0, job: ledger, agent: ash}]
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["budget:keep"], not: [--add],
+       says: [1 replica of ledger, birch, max_unavailable 1, outage]}
+
+two budgets on one claim:
+  snapshot: &shop
+    scheduler: kubernetes
+    agents: *two
+    jobs: [{id: shop, resources: {cpus: 1}}]
+    budgets:
+      - {id: by-app, jobs: [shop], max_unavailable: 1}
+      - {id: by-tier, jobs: [shop], min_available: 1}
+    claims:
+      - {id: shop.0, job: shop, agent: ash}
+      - {id: shop.1, job: shop, agent: birch}
+      - {id: shop.2, job: shop, agent: birch}
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["two-budgets:shop"], says: [shop.0, by-app and by-tier]}
+
+two budgets are no fault outside Kubernetes:
+  snapshot: {<<: *shop, scheduler: null}
+  asks: [{drain: ash, verdict: ok, moves: {shop.0: birch}}]
+
+no healthy instance, so even broken ones are protected:
+  snapshot: &mailer
+    agents: *two
+    jobs: [{id: mailer, resources: {cpus: 1}}]
+    budgets: [{id: mailer, jobs: [mailer], max_unavailable: 1}]
+    claims:
+      - {id: mailer.0, job: mailer, agent: ash, healthy: false}
+      - {id: mailer.1, job: mailer, agent: birch, healthy: false}
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["budget:mailer"], says: [AlwaysAllow]}
+    - {drain: birch, verdict: fail, blockers: ["budget:mailer"]}
+
+an unhealthy instance elsewhere uses up the budget:
+  snapshot:
+    <<: *mailer
+    claims:
+      - {id: mailer.0, job: mailer, agent: ash}
+      - {id: mailer.1, job: mailer, agent: birch, healthy: false}
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["budget:mailer"], says: [mailer.1 on birch], not: [AlwaysAllow]}
+    - {drain: birch, verdict: ok, moves: {mailer.1: ash}}
+
+a claim on a dead agent gives the budget back once it has moved:
+  snapshot:
+    <<: *mailer
+    agents:
+      - {id: ash, resources: {cpus: 4}}
+      - {id: birch, resources: {cpus: 4}, state: down}
+      - {id: cedar, resources: {cpus: 4}}
+    claims: [{id: mailer.0, job: mailer, agent: ash}, {id: mailer.1, job: mailer, agent: birch}]
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["budget:mailer"]}
+    - {drain: ash birch, verdict: ok, steps: [[mailer.1], [mailer.0]]}
+
+room, not the budget, is why the drain would hang:
+  snapshot:
+    agents: *two
+    jobs: [{id: web, resources: {cpus: 2}}, {id: filler, resources: {cpus: 3}}]
+    budgets: [{id: web, jobs: [web], min_available: 1}]
+    claims:
+      - {id: web.0, job: web, agent: ash}
+      - {id: web.1, job: web, agent: ash}
+      - {id: filler.0, job: filler, agent: birch}
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["resources:web"],
+       says: [1 cpus short on birch, --add 1 --like ash, at least 4 cpus]}
+    - {drain: ash --add 1 --like ash, verdict: ok, steps: [[web.0], [web.1]]}
+    - {drain: ash --allow-waiting, verdict: fail}
+
+as many replicas as machines, never two on one:
+  snapshot:
+    agents: *three
+    jobs: [{id: db, resources: {cpus: 1}, anti_affinity: [{per: machine}]}]
+    budgets: [{id: db, jobs: [db], max_unavailable: 1}]
+    claims: &one-each
+      - {id: db.0, job: db, agent: ash}
+      - {id: db.1, job: db, agent: birch}
+      - {id: db.2, job: db, agent: cedar}
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["anti-affinity:db"], says: [Add 1 machine, soft rule]}
+    - {drain: --all --rolling, verdict: fail, blockers: ["anti-affinity:db"], says: [--allow-waiting]}
+    - {drain: --all --rolling --allow-waiting, verdict: ok, waves: 3, lower_bound: 3,
+       moves: {db.0: null, db.1: null, db.2: null}, says: [stay down]}
+    - {drain: --all --rolling --allow-waiting --max-down 100%, verdict: ok, waves: 3, lower_bound: 3}
+    - {drain: ash birch --allow-waiting, verdict: fail}
+    - {drain: --all --rolling --add 1 --like ash, verdict: ok, waves: 3}
+
+a volume pins a claim to its zone:
+  snapshot:
+    agents:
+      - {id: ash, resources: {cpus: 4}, labels: {zone: east}}
+      - {id: birch, resources: {cpus: 4}, labels: {zone: west}}
+      - {id: cedar, resources: {cpus: 4}, labels: {zone: west}}
+    jobs: [{id: index, resources: {cpus: 1}}]
+    claims: [{id: index-0, job: index, agent: ash, volumes: [{id: data-0, where: zone=east}]}]
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["volume:index"], not: [short],
+       says: [volume data-0 needs zone=east, --like ash]}
+    - {drain: ash --add 1 --like birch, verdict: fail}
+
+a host port is taken:
+  snapshot: &ports
+    agents: *two
+    jobs:
+      - {id: gate, resources: {cpus: 1}, host_ports: [8443]}
+      - {id: probe, resources: {cpus: 1}, host_ports: [8443/TCP]}
+    claims: [{id: gate.0, job: gate, agent: ash}, {id: probe.0, job: probe, agent: birch}]
+  asks:
+    - {drain: ash, verdict: fail, blockers: ["host-port:gate"],
+       says: [port 8443/TCP is held by probe.0, another host port]}
+
+the same port under another protocol:
+  snapshot:
+    <<: *ports
+    jobs: [{id: gate, host_ports: [8443]}, {id: probe, host_ports: [8443/UDP]}]
+  asks: [{drain: ash, verdict: ok, moves: {gate.0: birch}}]
+
+a new machine gets its own daemon:
+  snapshot: &daemon
+    agents: [{id: ash, resources: {cpus: 12}}, {id: small, resources: {cpus: 8}, state: down}]
+    jobs: [{id: solver, resources: {cpus: 7.5}}, {id: agent, resources: {cpus: 1}, on_drain: stay}]
+    claims:
+      - {id: solver.0, job: solver, agent: ash}
+      - {id: agent.0, job: agent, agent: ash}
+      - {id: agent.1, job: agent, agent: small}
+  asks:
+    - {drain: ash --add 1 --like small, verdict: fail, says: [0.5 cpus short, at least 8.5 cpus]}
+
+a new machine of exactly the size needed:
+  snapshot:
+    <<: *daemon
+    agents: [{id: ash, resources: {cpus: 12}}, {id: small, resources: {cpus: 8.5}, state: down}]
+  asks: [{drain: ash --add 1 --like small, verdict: ok, moves: {solver.0: small-new-1}}]
+
+a claim that tolerates the cordon and has no other place:
+  snapshot: &resolver
+    scheduler: kubernetes
+    agents: *two
+    jobs: [{id: resolver, resources: {cpus: 1}, tolerations: ["*"]}, {id: other, resources: {cpus: 3.5}}]
+    claims: [{id: resolver.0, job: resolver, agent: ash}, {id: other.0, job: other, agent: birch}]
+  asks: [{drain: ash, verdict: fail, says: [tolerates the cordon, free 0.5 cpus on birch]}]
+
+a claim that tolerates the cordon may come back:
+  snapshot: {<<: *resolver, claims: [{id: resolver.0, job: resolver, agent: ash}]}
+  asks: [{drain: ash, verdict: ok, robust: null, says: [may land on the drained machine again]}]
+
+two machines share one budget:
+  snapshot:
+    agents: *three
+    jobs: [{id: relay, resources: {cpus: 1}}]
+    budgets: [{id: relay, jobs: [relay], max_unavailable: 1}]
+    claims: [{id: relay.0, job: relay, agent: ash}, {id: relay.1, job: relay, agent: birch}]
+  asks: [{drain: ash birch, verdict: ok, robust: true, steps: [[relay.0], [relay.1]]}]
+
+530m of memory is half a byte:
+  snapshot: &cache
+    agents: [{id: ash, resources: {mem: 1Gi}}, {id: birch, resources: {mem: 512Mi}}]
+    jobs: [{id: cache, resources: {mem: 530m}}]
+    claims: [{id: cache.0, job: cache, agent: ash}]
+  asks: [{drain: ash, verdict: ok, stderr: thousandths of a byte}]
+
+530M of memory is 505Mi:
+  snapshot: {<<: *cache, jobs: [{id: cache, resources: {mem: 530M}}]}
+  asks: [{drain: ash, verdict: ok, says: [only healthy instance]}]
+
+530Mi of memory is 18Mi too much:
+  snapshot: {<<: *cache, jobs: [{id: cache, resources: {mem: 530Mi}}]}
+  asks: [{drain: ash, verdict: fail, says: [18Mi mem short on birch]}]
+
+a drained zone still counts in a spread:
+  snapshot:
+    agents: *three
+    jobs: [{id: db, resources: {cpus: 1}, spread: [{per: zone}]}]
+    claims: *one-each
+  asks:
+    - {drain: cedar, verdict: fail, blockers: ["spread:db"],
+       says: [zone c still counts, --like cedar, honor_taints, max_skew]}
+
+every kind of blocker at once:
+  snapshot:
+    agents: *two
+    jobs:
+      - {id: big, resources: {cpus: 3}}
+      - {id: bare, on_drain: lose}
+      - {id: scratch, local_data: true}
+      - {id: batch, on_drain: finish}
+    budgets: [{id: batch, jobs: [batch], max_unavailable: 1}]
+    claims:
+      - {id: big.0, job: big, agent: ash}
+      - {id: big.1, job: big, agent: birch}
+      - {id: bare.0, job: bare, agent: ash}
+      - {id: scratch.0, job: scratch, agent: ash}
+      - {id: batch.0, job: batch, agent: ash}
+      - {id: batch.1, job: batch, agent: ash}
+  asks:
+    - {drain: ash, verdict: fail,
+       blockers: ["resources:big", "budget:batch", "local-data:scratch", "would-be-lost:bare"]}
+    - {drain: ash --force --delete-emptydir-data, verdict: fail, blockers: ["resources:big", "budget:batch"],
+       says: [max_unavailable 2]}
+
+a rule that is not modelled:
+  snapshot: &unknown
+    agents: *two
+    jobs: [{id: odd, resources: {cpus: 3}, unmodelled: [a custom scheduler]}, {id: web, resources: {cpus: 1}}]
+    claims: [{id: odd.0, job: odd, agent: ash}, {id: web.0, job: web, agent: birch}]
+  asks:
+    - {drain: ash, verdict: undecided, blockers: ["unmodelled:odd"], says: [a custom scheduler]}
+    - {drain: birch, verdict: undecided, blockers: ["unmodelled:web"]}
+    - {drain: ash --assume-movable, verdict: ok, says: [taken as yes]}
+
+no room is a proof even under an unknown rule:
+  snapshot: {<<: *unknown, claims: [{id: odd.0, job: odd, agent: ash}, {id: odd.1, job: odd, agent: birch}]}
+  asks: [{drain: ash, verdict: fail, blockers: ["resources:odd"]}]
+
+a scheduler can spoil the only packing:
+  snapshot: &spoil
+    agents:
+      - {id: ash, resources: {cpus: 5}}
+      - {id: birch, resources: {cpus: 3}}
+      - {id: cedar, resources: {cpus: 4}}
+    jobs: [{id: two, resources: {cpus: 2}}, {id: three, resources: {cpus: 3}}]
+    claims:
+      - {id: two.0, job: two, agent: ash}
+      - {id: three.0, job: three, agent: ash}
+      - {id: two.1, job: two, agent: cedar}
+  asks:
+    - {drain: ash, verdict: ok, robust: false, moves: {three.0: birch, two.0: cedar}, says: [two.0 to birch]}
+    - {drain: ash --require-robust, verdict: undecided}
+
+with a real scheduler that is undecided:
+  snapshot: {<<: *spoil, scheduler: kubernetes}
+  asks:
+    - {drain: ash, verdict: undecided, robust: false, blockers: ["not-robust:three.0"]}
+    - {drain: ash --directed, verdict: ok}
+
+placeholders yield no more room than is needed:
+  snapshot:
+    agents: *two
+    jobs: [{id: web, resources: {cpus: 2}}, {id: pause, resources: {cpus: 2}, priority: -10}]
+    claims:
+      - {id: web.0, job: web, agent: ash}
+      - {id: pause.0, job: pause, agent: ash}
+      - {id: pause.1, job: pause, agent: birch}
+      - {id: pause.2, job: pause, agent: birch}
+  asks:
+    - {drain: ash, verdict: fail}
+    - {drain: ash --expendable-below -10, verdict: fail}
+    - {drain: ash --expendable-below 0, verdict: ok, moves: {web.0: birch}, ended: 2}
+
+a bystander makes room:
+  snapshot:
+    agents: *three
+    jobs: [{id: one, resources: {cpus: 1}}, {id: two, resources: {cpus: 2}}, {id: three, resources: {cpus: 3}}]
+    claims:
+      - {id: two.0, job: two, agent: ash}
+      - {id: three.0, job: three, agent: birch}
+      - {id: two.1, job: two, agent: cedar}
+      - {id: one.0, job: one, agent: cedar}
+  asks:
+    - {drain: ash, verdict: fail, says: [--make-room]}
+    - {drain: ash --make-room, verdict: ok, moves: {one.0: birch, two.0: cedar}}
+    - {drain: birch --make-room, verdict: ok}
+    - {drain: ash birch --make-room, verdict: fail}
+
+a full cluster grows from its pool:
+  snapshot: &full
+    agents: *three
+    pools: [{id: workers, select: "zone in (a,b)", max: 3}]
+    jobs: [{id: db, resources: {cpus: 3}}]
+    claims: *one-each
+  asks:
+    - {drain: ash, verdict: ok, added: [workers]}
+    - {drain: --all --rolling, verdict: ok, waves: 3, added: [workers]}
+    - {drain: ash birch, verdict: undecided}
+
+a pool at its most gives nothing:
+  snapshot: {<<: *full, pools: [{id: workers, select: zone, max: 3}]}
+  asks: [{drain: ash, verdict: fail}]
+
+waves by zone, retiring, and skipping:
+  snapshot:
+    agents:
+      - {id: a1, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: a2, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: b1, resources: {cpus: 4}, labels: {zone: b}}
+      - {id: c1, resources: {cpus: 4}, labels: {zone: c}}
+    jobs: [{id: web, resources: {cpus: 1}}, {id: pinned, require: {machine: [c1]}}]
+    claims:
+      - {id: web.0, job: web, agent: a1}
+      - {id: web.1, job: web, agent: a2}
+      - {id: web.2, job: web, agent: b1}
+      - {id: pinned.0, job: pinned, agent: c1}
+  asks:
+    - {drain: --all --rolling, verdict: fail, blocked: [c1], blockers: ["labels:pinned"]}
+    - {drain: --all --rolling --skip-blocked, verdict: ok, waves: 3, blocked: [c1]}
+    - {drain: a1 c1 --skip-blocked, verdict: ok, waves: 1, blocked: [c1]}
+    - {drain: --all --exclude c1 --rolling --max-down 100%, verdict: ok, waves: 1}
+    - {drain: --all --exclude c1 --rolling --max-down 100% --by zone, verdict: ok, waves: 2, lower_bound: 2}
+    - {drain: a1 a2 b1 --rolling --retire, verdict: ok, waves: 3, moves: {web.0: c1, web.1: c1, web.2: c1}}
+
+the agents of a machine go down together:
+  snapshot:
+    agents:
+      - {id: s1, machine: ash, resources: {cpus: 2}}
+      - {id: s2, machine: ash, resources: {cpus: 2}}
+      - {id: s3, machine: birch, resources: {cpus: 2}}
+      - {id: s4, machine: birch, resources: {cpus: 2}}
+    jobs: [{id: db, resources: {cpus: 1}, max_per: {machine: 1}}]
+    claims: [{id: db.0, job: db, agent: s1}, {id: db.1, job: db, agent: s3}]
+  asks: [{drain: ash, verdict: fail, blockers: ["max-per:db"]}]
