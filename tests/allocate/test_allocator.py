@@ -196,6 +196,20 @@ def test_a_guarantee_that_is_met_on_a_cordoned_agent_frees_the_room_kept_for_it(
     assert served(allocator) == ["x.0"]
 
 
+def test_a_role_that_a_release_puts_under_its_guarantee_is_served_first():
+    roles = [Role("p", 9000, {"cpus": 1000}), Role("q", 1000, {"cpus": 3000})]
+    allocator = small(4, roles=roles)
+    for role in "pq":
+        allocator.ledger.add_job(Job(role, role=role, resources={"cpus": 1000}))
+    allocator.place(Claim("p.old", "p", "m0"))
+    allocator.place(Claim("q.old", "q", "m1"))
+    allocator.submit("p")
+    allocator.submit("q", 2)
+    assert allocator.step()[0].claim.job == "q"
+    allocator.release("p.old")
+    assert served(allocator) == ["p.0", "q.1"]
+
+
 def test_a_new_claim_does_not_take_the_id_of_one_that_waits():
     allocator = small(2)
     allocator.submit("x")

@@ -176,11 +176,13 @@ class Allocator:
         self._queues.reorder(account)
         if sign > 0:
             self._kinds.filled(node)
+            if self._outbid and not _is_plain_room(node):
+                self._new_round()
         else:
             self._freed[node] = None
             self._may_be_owed = True
-        if (self._held_back and sign < 0) or (self._outbid and not _is_plain_room(node)):
-            self._new_round()
+            if self._held_back or self._owed_only:
+                self._new_round()
 
     # Agents, roles and windows
 
