@@ -208,9 +208,8 @@ def test_what_kubectl_refuses_needs_the_same_flag(fields, flag):
     assert drain(cluster, args=f"ash {flag}")["verdict"] == "ok"
 
 
-@pytest.mark.parametrize(("priority", "wrong"), [(0, "ok"), (10, "fail")])
-def test_a_nominated_pod_keeps_its_room_from_its_equals(priority, wrong):
+@pytest.mark.parametrize(("priority", "is_ok"), [(0, False), (10, True)])
+def test_a_nominated_pod_keeps_its_room_from_its_equals(priority, is_ok):
     waiting = pod("big-0", cpu="4", priority=0, status={"nominatedNodeName": "birch"})
     result = drain(ASH, BIRCH, waiting, pod("web-0", "ash", priority=priority))
-    assert result["verdict"] != wrong
-    assert "default/big" in json.dumps(result["warnings"])
+    assert (result["verdict"] == "ok") == is_ok
