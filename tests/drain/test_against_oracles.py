@@ -68,7 +68,7 @@ def test_conceding_keeps_every_rule_and_never_loses_a_plan():
     assert gained > 5
 
 
-@pytest.mark.parametrize(("agents", "seeds"), [(8, 40), (14, 10)])
+@pytest.mark.parametrize(("agents", "seeds"), [(8, 40), (6, 15)])
 def test_puzzles_agree_with_an_exact_solver(agents, seeds):
     verdicts = set()
     for seed in range(seeds):

@@ -100,7 +100,7 @@ BOMB = "x-0: &0 [a, a]\n" + "".join(f"x-{n + 1}: &{n + 1} [*{n}, *{n}]\n" for n 
         ("# only a comment\n", None, "empty"),
         ("just words", 1, "neither a snapshot nor a dump"),
         ("jobs: []", None, "no `agents` list"),
-        (BASE[:-20], 9, "cut off"),
+        (BASE[:-2], 9, "cut off"),
         ('{"agents": [\n{"id": "a"', 2, "cut off"),
         ("agents:\n\t- {id: a}", 2, "not tabs"),
         ("agents: []\n\x01", 2, "not allowed"),
@@ -130,7 +130,7 @@ BOMB = "x-0: &0 [a, a]\n" + "".join(f"x-{n + 1}: &{n + 1} [*{n}, *{n}]\n" for n 
         ("version: 2\nagents: []", 1, "upgrade"),
         ("novelty: 1\nversion: 2\nagents: []", 2, "upgrade"),
         ("agents: []\nx-deep: " + "[" * 200 + "]" * 200, 2, "nested more than"),
-        (BOMB + "agents: []", 20, "aliases expand"),
+        (BOMB + "agents: []", 16, "aliases expand"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "",
 )

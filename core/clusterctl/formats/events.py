@@ -25,7 +25,8 @@ from yaml.events import (
 from clusterctl.model.errors import InputError, Place
 
 MAX_DEPTH = 100
-MAX_ALIAS_EVENTS = 5_000_000
+ALIAS_VALUES = 200_000
+ALIAS_VALUES_PER_BYTE = 2
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
 Event = Any
@@ -94,7 +95,7 @@ def parse(text: str, file: str) -> Iterator[Stream]:
         parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
         stream = Stream(file, parser.get_event)
         if "&" in text or "<<" in text:
-            events = _Expander(stream).events()
+            events = _Expander(stream, ALIAS_VALUES + ALIAS_VALUES_PER_BYTE * len(text)).events()
             stream = Stream(file, lambda: next(events, None))
         yield stream
     except yaml.MarkedYAMLError as error:
@@ -145,7 +146,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
 class _Expander:
     """Replaces aliases by what they stand for, and merge keys by the pairs that they bring."""
 
-    def __init__(self, source: Stream) -> None:
+    def __init__(self, source: Stream, most: int) -> None:
+        self._most = most
         self._source = source
         self._anchors: dict[str, list[Event]] = {}
         self._copied = 0
@@ -176,8 +178,8 @@ class _Expander:
         if event.anchor not in self._anchors:
             raise self._source.error(event, "")
         self._copied += len(self._anchors[event.anchor])
-        if self._copied > MAX_ALIAS_EVENTS:
-            cause = f"aliases expand to more than {MAX_ALIAS_EVENTS:,} values"
+        if self._copied > self._most:
+            cause = f"aliases expand to more than {self._most:,} values"
             raise InputError(cause, self._source.place(event), "write the values out")
         return self._anchors[event.anchor]
 

@@ -1,7 +1,7 @@
 """The kinds of value in a schema. Each reads itself from events, and writes itself as data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from yaml.events import MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
@@ -167,7 +167,9 @@ class Record(Kind):
             try:
                 index, bit, parse = slots[key.value]
             except KeyError:
-                skip_extension(key, event, stream, f"this {self.noun}", slots)
+                if not key.value.startswith("x-"):
+                    raise unknown_key(key, stream, f"this {self.noun}", slots) from None
+                stream.plain(event)
                 continue
             if given & bit:
                 raise stream.error(key, f"the key {key.value!r} is given twice", "remove one")
@@ -239,11 +241,6 @@ def keys(start: Event, stream: Stream, name: str) -> Iterator[Event]:
     stream.expect_end(key)
 
 
-def skip_extension(
-    key: Event, value: Event, stream: Stream, owner: str, known: Mapping[str, Any]
-) -> None:
-    """Pass over the value of an `x-` key. Any other unknown key is an error."""
-    if not key.value.startswith("x-"):
-        hint = suggest(key.value, known) or "start a key of your own with `x-`"
-        raise stream.error(key, f"unknown key {key.value!r} in {owner}", hint)
-    stream.plain(value)
+def unknown_key(key: Event, stream: Stream, owner: str, known: Iterable[str]) -> InputError:
+    hint = suggest(key.value, known) or "start a key of your own with `x-`"
+    return stream.error(key, f"unknown key {key.value!r} in {owner}", hint)

@@ -8,7 +8,7 @@ from yaml.events import MappingStartEvent
 from clusterctl.formats import events
 from clusterctl.formats.emitter import to_yaml
 from clusterctl.formats.events import Event, Stream, is_null
-from clusterctl.formats.kinds import ListOf, MapOf, Record, items, keys, skip_extension
+from clusterctl.formats.kinds import ListOf, MapOf, Record, items, keys, unknown_key
 from clusterctl.formats.schema import kind_of
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Place, unknown
@@ -84,32 +84,25 @@ class Layers:
         if type(start) is not MappingStartEvent:
             cause = "this is neither a snapshot nor a dump that clusterctl knows"
             raise stream.error(start, cause, "a snapshot starts with `agents:`")
-        postponed = None
+        stranger = None
         for key in keys(start, stream, "a snapshot"):
-            name, value = key.value, stream.next()
-            if name == "version":
+            value = stream.next()
+            if key.value == "version":
                 _check_version(value, stream)
-            elif postponed:
-                stream.plain(value)
+            elif key.value in _KEYS and not stranger:
+                self._read_section(key, value, stream)
             else:
-                try:
-                    self._read_section(key, value, stream)
-                except InputError as error:
-                    # What looks wrong may belong to a newer version that is declared further on.
-                    if name in _KEYS:
-                        raise
-                    postponed = error
-                    stream.plain(value)
-        if postponed:
-            raise postponed
+                # An unknown key may belong to a newer version that is declared further on.
+                stream.plain(value)
+                stranger = stranger or (None if key.value.startswith("x-") else key)
+        if stranger:
+            raise unknown_key(stranger, stream, "the snapshot", _KEYS)
 
     def _read_section(self, key: Event, value: Event, stream: Stream) -> None:
         name = key.value
         kind = SECTIONS.get(name)
-        if name == "remove":
+        if kind is None:
             self._remove(value, stream)
-        elif kind is None:
-            skip_extension(key, value, stream, "the snapshot", _KEYS)
         elif name in TABLES:
             self._read_table(name, value, stream)
         elif isinstance(kind, ListOf):

@@ -29,6 +29,8 @@ class Chooser:
         self._drainer = drainer
         self._attempt = attempt_conceding if conceding else Drainer.attempt
         self._culprits: list[str] = []
+        self.work = 0
+        """How many claims it has moved on the model, more or less."""
 
     def widest(self, order: Sequence[str], guess: list[str]) -> Planned | None:
         """The guess, or the widest wave that is found up to its size. None: no machine alone."""
@@ -63,6 +65,8 @@ class Chooser:
 
     def _try(self, machines: list[str]) -> Planned | None:
         drainer, policy = self._drainer, self._drainer.policy
+        claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
+        self.work += claims + 20
         if held := holds(drainer, machines):
             self._blame([drainer.machine_of(hold.claims[-1]) for hold in held])
             return None
@@ -77,7 +81,6 @@ class Chooser:
             if drainer.is_scheduled and robustness.steps is not None:
                 return Planned(Wave(tuple(machines), robustness.steps), robustness)
         # Another set of machines is more likely to work than a longer search on this one.
-        claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
         share = min(drainer.effort.left // 5, _STEPS_PER_CLAIM * (claims + 10))
         with drainer.ledger.trial(), drainer.effort.limited(share):
             verdict, steps, stranded = self._attempt(drainer, machines)

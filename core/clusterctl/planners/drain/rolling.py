@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from clusterctl.model.verdicts import Progress
@@ -11,9 +11,8 @@ from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.drain.wave_bounds import Slack
 
-# How many claims may be moved on the model in the hope of fewer waves, and of fewer moves.
-_WORK_FOR_WAVES = 15_000
-_WORK_FOR_MOVES = 600
+_STEPS_PER_MOVE = 30
+_MOVES_DISCOUNT = 100
 _MOST_ORDERS = 24
 
 
@@ -45,6 +44,7 @@ class Roller:
     ) -> None:
         self._drainer, self._machines, self._progress = drainer, list(machines), progress
         self._most_down = most_down
+        self._steps = 0
         self._slack = Slack(drainer, machines, most_down)
         self._load = self._slack.claims
 
@@ -55,24 +55,25 @@ class Roller:
         return sum(map(self._slack.fewest_waves, groups))
 
     def best(self) -> Roll:
-        claims = sum(self._load.values())
-        ideal = (
-            0,
-            sum(map(self._slack.fewest_waves, grouped(self._drainer, self._machines))),
-            claims,
-        )
-        rolls: list[Roll] = []
-        for order in self._orders(rolls):
-            with self._drainer.effort.granted(self._drainer.effort.left):
-                rolls.append(self._roll(order))
-            best = min(rolls, key=lambda roll: roll.cost)
-            allowance = _WORK_FOR_MOVES if best.cost[:2] <= ideal[:2] else _WORK_FOR_WAVES
-            work = (len(rolls) + 1) * (claims + len(self._machines))
-            if best.cost <= ideal or work > allowance or len(rolls) >= _MOST_ORDERS:
+        """Try one order of the machines, and more for as long as they are cheap and might gain."""
+        effort, groups = self._drainer.effort, grouped(self._drainer, self._machines)
+        ideal = (0, sum(map(self._slack.fewest_waves, groups)), sum(self._load.values()))
+        rolls: dict[tuple[str, ...], Roll] = {}
+        allowed = effort.left
+        for order in islice(self._orders(rolls), _MOST_ORDERS):
+            if tuple(order) in rolls:
+                continue
+            with effort.granted(allowed):
+                rolls[tuple(order)] = self._roll(order)
+                self._steps += allowed - effort.left
+            best = min(rolls.values(), key=lambda roll: roll.cost)
+            # Fewer waves are worth far more searching than fewer moves.
+            limit = allowed // _MOVES_DISCOUNT if best.cost[:2] <= ideal[:2] else allowed
+            if best.cost <= ideal or self._steps > limit:
                 break
         return best
 
-    def _orders(self, rolls: list[Roll]) -> Iterator[list[str]]:
+    def _orders(self, rolls: dict[tuple[str, ...], Roll]) -> Iterator[list[str]]:
         """Light machines first, since the first wave's claims move twice; then other ways."""
         light = sorted(self._machines, key=lambda machine: (self._load[machine], machine))
         large = sorted(light, key=self._slack.sizes.__getitem__, reverse=True)
@@ -85,7 +86,7 @@ class Roller:
         yield from sorted(orders, key=self._waves_by_size)
         shuffler = random.Random(0)
         while True:
-            stuck = rolls[-1].left if len(rolls) % 2 else []
+            stuck = [*rolls.values()][-1].left if len(rolls) % 2 else []
             yield list(dict.fromkeys([*stuck, *shuffler.sample(light, len(light))]))
 
     def _waves_by_size(self, order: list[str]) -> int:
@@ -135,6 +136,9 @@ class Roller:
                     guess = group[: self._slack.most_down_waiting]
                 else:
                     guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
-                if found := Chooser(drainer, conceding, insists).widest(group, guess):
+                chooser = Chooser(drainer, conceding, insists)
+                found = chooser.widest(group, guess)
+                self._steps += _STEPS_PER_MOVE * chooser.work
+                if found:
                     return found
         return None
