@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shlex
 import shutil
 import sys
@@ -258,3 +259,16 @@ def test_bad_requests_change_nothing(tmp_path, words, message):
 
 def test_resuming_on_another_cluster_is_refused():
     assert "none of the plan's machines" in run("drain", "--resume", PLAN, "-f", DUMP).err
+
+
+def test_a_plan_edited_at_random_gets_a_verdict_or_a_message(tmp_path):
+    rng, plan, statuses = random.Random(0), tmp_path / "plan.toml", set()
+    words = ['"ash"', '"birch"', '"cedar"', '"elm"', '"web.0"', '"web.3"', '""', "0", "true"]
+    extras = ["retire = true", 'by = "rack"', "make_room = true", "allow_waiting = true", ""]
+    for _ in range(60):
+        text = PLAN.read_text().replace("[policy]", f"[policy]\n{rng.choice(extras)}")
+        old = rng.choice(list(re.finditer(r'"[a-z.0-9]+"|true|\b2\b', text)))
+        plan.write_text(text[: old.start()] + rng.choice(words) + text[old.end() :])
+        command = rng.choice([["apply"], ["apply", "--wave", 2], ["drain", "--resume"]])
+        statuses.add(run(*command, plan, "-f", TIMED).status)
+    assert statuses == {0, 1, 2}

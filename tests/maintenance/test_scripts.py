@@ -154,7 +154,7 @@ def test_a_node_is_not_serviced_unless_its_pods_run_elsewhere(tmp_path, after, m
     ("failing", "last", "held"),
     [
         ("clusterctl * c", "clusterctl", "left nothing cordoned"),
-        ("kubectl cordon -- c", "cordon", "uncordon -- c\n"),
+        ("kubectl cordon * c", "cordon", "uncordon -- c\n"),
         ("kubectl drain * c", "drain", "uncordon -- c\n"),
         ("service c", "service", "uncordon -- c\n"),
         ("kubectl wait * node/c", "wait", "uncordon -- c\n"),

@@ -15,8 +15,12 @@ class Ran(NamedTuple):
     calls: list[list[str]]
 
     def to(self, *start):
-        """The remaining arguments of each call that starts with these words."""
-        return [call[len(start) :] for call in self.calls if tuple(call[: len(start)]) == start]
+        """The remaining arguments, less the request timeout, of each call that starts like this."""
+        return [
+            [word for word in call[len(start) :] if not word.startswith("--request-timeout=")]
+            for call in self.calls
+            if tuple(call[: len(start)]) == start
+        ]
 
 
 def run_script(folder, text, arguments=("service",), env=None, **readings):

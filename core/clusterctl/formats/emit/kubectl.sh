@@ -11,6 +11,7 @@
 # DRAIN_TIMEOUT (for each eviction step and each wait), SERVICE_TIMEOUT and POLL_SECONDS.
 
 read -ra kubectl <<<"${KUBECTL:-kubectl}"
+patience="--request-timeout=${drain_timeout}s"
 cordoned=()
 
 report_held() {
@@ -21,7 +22,7 @@ report_held() {
 
 check_nodes() {
   "${kubectl[@]}" get nodes,pods,pdb,priorityclasses,pvc,pv,csinodes,namespaces -A -o json \
-    --request-timeout="${drain_timeout}s" >"$work/dump.json"
+    "$patience" >"$work/dump.json"
   : >"$work/plan.toml"
   check -f "$work/dump.json" --save-plan "$work/plan.toml" "$@"
   # One line for each eviction: STEP POD FATE.
@@ -32,7 +33,7 @@ check_nodes() {
 
 # One line for each pod that holds room on a node: POD NODE OWNER_KIND OWNER READY.
 census() {
-  "${kubectl[@]}" get pods -A --request-timeout="${drain_timeout}s" \
+  "${kubectl[@]}" get pods -A "$patience" \
     --field-selector='spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed' \
     -o go-template='{{range .items}}{{if not .metadata.deletionTimestamp}}
       {{- $kind := "-"}}{{$owner := "-"}}{{$ready := "False"}}
@@ -78,8 +79,8 @@ drain_step() {
   local step pod mark="clusterctl/step=$$.$wave.$1"
   while read -r step pod _; do
     ((step == $1)) || continue
-    "${kubectl[@]}" label pod --overwrite -n "${pod%%/*}" -- "${pod#*/}" "$mark" </dev/null ||
-      say "$pod was not marked; if it is still there, it goes in the last step."
+    "${kubectl[@]}" label pod --overwrite "$patience" -n "${pod%%/*}" -- "${pod#*/}" "$mark" \
+      </dev/null || say "$pod was not marked; if it is still there, it goes in the last step."
   done <"$work/moves"
   drain --pod-selector="$mark"
 }
@@ -106,7 +107,7 @@ empty_nodes() {
 
 cordon() {
   cordoned=("$@")
-  "${kubectl[@]}" cordon -- "$@"
+  "${kubectl[@]}" cordon "$patience" -- "$@"
 }
 
 cordon_all() {
@@ -123,7 +124,7 @@ cordon_all() {
 put_back() {
   "${kubectl[@]}" wait --for=condition=Ready --timeout="${service_timeout}s" \
     -- "${machines[@]/#/node/}"
-  "${kubectl[@]}" uncordon -- "${machines[@]}"
+  "${kubectl[@]}" uncordon "$patience" -- "${machines[@]}"
   cordoned=()
   await_replacements "$(wc -l <"$work/moves")" wait
 }
@@ -140,7 +141,7 @@ main() {
     service "$@"
     ((retire)) || put_back
     # `clusterctl drain --resume` reads this. The service may have deleted a retired node.
-    "${kubectl[@]}" label node --overwrite -- "${machines[@]}" "$serviced_label" ||
+    "${kubectl[@]}" label node --overwrite "$patience" -- "${machines[@]}" "$serviced_label" ||
       say "Some nodes of wave $wave were not labelled as serviced."
     cordoned=("${cordoned[@]:${#machines[@]}}")
   done
