@@ -23,7 +23,7 @@ def main(agents: int = 5000) -> None:
             ],
             "apply": ["apply", plan],
             "apply --wave 1": ["apply", plan, "--wave", 1],
-            "drain -l rack=r7 --emit mesos": ["drain", "-l", "rack=r7", "--emit", "mesos"],
+            "drain -l rack=r0 --emit mesos": ["drain", "-l", "rack=r0", "--emit", "mesos"],
             "maintenance schedule, every machine": ["maintenance", "schedule", "-l", "rack"],
         }
         floor = measure(*FLOOR, fleet, repeat=3).seconds
