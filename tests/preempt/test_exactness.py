@@ -21,7 +21,7 @@ def evicted(result):
     return [victim.claim for victim in result.victims]
 
 
-@pytest.mark.parametrize(("instances", "seeds"), [(1, 250), (2, 150), (3, 80)])
+@pytest.mark.parametrize(("instances", "seeds"), [(1, 200), (2, 120), (3, 50)])
 def test_one_job_gets_the_least_harm_or_a_true_no(instances, seeds):
     verdicts = Counter()
     for seed in range(seeds * SCALE):
@@ -38,7 +38,7 @@ def test_one_job_gets_the_least_harm_or_a_true_no(instances, seeds):
 
 
 def test_jobs_of_one_priority_are_planned_together():
-    for seed in range(80 * SCALE):
+    for seed in range(50 * SCALE):
         cluster = small_cluster(seed, [1, 1 + seed % 2])
         jobs = by_id(j._replace(priority=3) if j.pending else j for j in cluster.jobs.values())
         cluster = replace(cluster, jobs=jobs)

@@ -58,7 +58,7 @@ def _parse_priority(text: str) -> int:
     metavar="N",
     help="The new job's instances.  [default: 1]",
 )
-@click.option("--gang", is_flag=True, help="They start all together or not at all.")
+@click.option("--gang", is_flag=True, help="Its instances start all together or not at all.")
 @click.option("--role", metavar="ROLE", help="The new job's role.")
 @options.effort
 @options.save_plan

@@ -156,9 +156,10 @@ def _roughly(age: int) -> str:
 def _show_best(screen: Screen, result: PreemptResult, best: PreemptResult) -> None:
     if result.optimal:
         return
-    if best.unplaced and not best.plan.slots and not result.plan.slots:
+    if not best.plan.slots:
         screen.blank()
-        screen.note("--as best finds no slot either.")
+        either = "" if result.plan.slots else " either"
+        screen.note(f"--as best, which keeps to priorities and budgets, finds no slot{either}.")
         return
     screen.heading("Beside the least harm (--as best)")
     columns = ["Policy", ">Slots", ">Victims", ">Top priority", ">Lost cpu-h", ">Budgets broken"]

@@ -69,20 +69,22 @@ def blockers(
 def _blocker(finder: SlotFinder, fixes: Fixes, job: Job, ahead: int) -> Blocker:
     finder.effort = Effort(TRIAL_EFFORT)
     with finder.ledger.trial():
-        found = len(serve(finder, job).taken)
+        used = [each.slot.agent for each in serve(finder, job).taken]
         request = finder.request(job.id)
         refusals = {n.id: _refusal(finder, request, n) for n in finder.ledger.nodes.values()}
         note = _guarantee_note(finder.policy, job)
     if not refusals:
         return Blocker(Rule.AGENT_STATE, job.id, "there is no agent to take it", "add an agent")
-    agent = min(refusals, key=lambda name: _distance(job, refusals[name]))
+    found, own = len(used), set(used)
+    agent = min(refusals, key=lambda name: (_distance(job, refusals[name]), name in own))
     nearest = refusals[agent]
     counts = Counter(refusal.rule for refusal in refusals.values()).most_common()
     if nearest.rule == _PRIORITY and not isinstance(finder.policy, Best):
         note = f"It may evict only {finder.policy.takes}"
     sentences = [
         _shortfall(job, found, ahead),
-        "Ruled out: " + ", ".join(f"{counted(n, 'agent')} by {rule}" for rule, n in counts),
+        f"Ruled out{' for the next' * bool(found)}: "
+        + ", ".join(f"{counted(n, 'agent')} by {rule}" for rule, n in counts),
         f"Nearest miss, on {agent}: {nearest.message}",
         note,
     ]
@@ -168,7 +170,7 @@ def _protection(policy: Policy, request: Request, node: Node, pool: list[Claim])
         message = f"making room would take {floor.name} from {held} to below its guarantee"
         return Refusal(_GUARANTEE, f"{message} of {show(floor.role.guarantee)}")
     if not isinstance(policy, Best):
-        return Refusal(_POLICY, "there could be room, but the scheduler's own rules refuse")
+        return Refusal(_POLICY, policy.refusal(request, node, pool))
     if not policy.break_budgets and (gauges := policy.budgets.broken_by(pool)):
         limits = (f"{g.budget.id} allows {counted(g.allowed, 'eviction')}" for g in gauges)
         return Refusal(_BUDGET, f"evicting would make room, but budget {listed(limits, 2)}")

@@ -48,9 +48,10 @@ def settle(
         return Outcome(Verdict.OK, first.taken, {}, optimal=True)
     if not isinstance(policy, Best):
         return Outcome(Verdict.OK, first.taken, {})
+    if len(first.taken) == 1:
+        return Outcome(Verdict.OK, first.taken, {}, first.exact)
     # Every plan must pay for the first slot, so it is enough that the rest came free.
-    rest = first.taken[1:]
-    if first.exact and not total_harm(rest).victims and not (rest and order_matters(policy, jobs)):
+    if first.exact and not total_harm(first.taken[1:]).victims and not order_matters(policy, jobs):
         return Outcome(Verdict.OK, first.taken, {}, optimal=True)
     progress("looking for fewer victims", 0, 0)
     return _improve(finder, jobs, first.taken, effort)

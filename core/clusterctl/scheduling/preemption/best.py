@@ -1,8 +1,7 @@
 """The least harm: the lowest top priority, then the fewest victims, then the least time lost."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.verdicts import Effort
@@ -37,7 +36,10 @@ class Best(Policy):
     def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
         """They may not include the last neighbour that an earlier slot must run beside."""
         claims = self.ledger.claims
-        return not any(self._strands(claims[n], victims) for n in self._dependants if n in claims)
+        for name in self._dependants:
+            if name in claims and self._strands(claims[name], victims):
+                return False
+        return True
 
     def _strands(self, dependant: Claim, victims: Sequence[Claim]) -> bool:
         ledger = self.ledger
@@ -56,9 +58,13 @@ class Best(Policy):
         return self.harm(victims)
 
     def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
+        jobs = self.ledger.jobs
+        levels: defaultdict[int, list[Claim]] = defaultdict(list)
+        for claim in candidates:
+            levels[jobs[claim.job].priority].append(claim)
         pool: list[Claim] = []
-        for top, peers in groupby(sorted(candidates, key=self.priority), self.priority):
-            pool += peers
+        for top in sorted(levels):
+            pool += levels[top]
             if least := self.at_least(request, node, pool):
                 return 0, top, *least
         return None
@@ -97,7 +103,8 @@ class Best(Policy):
         request.effort.spend(steps - effort.left)
         if effort.left < 0:
             request.cut_short = True
-            return self._trimmed(request, node, victims or self._greedy(request, node, everyone))
+            victims = victims or self._greedy(request, node, everyone)
+            return victims and self.reprieve(request, node, victims[::-1])
         return victims
 
     def choices(
@@ -106,10 +113,8 @@ class Best(Policy):
         overdraft = self._most_overdraft(candidates)
         cover = self._cover(request, node, candidates, overdraft, request.effort)
         for victims in cover.every() if cover else ():
-            if (
-                request.effort.spend(len(victims))
-                and self._trimmed(request, node, victims) == victims
-            ):
+            request.effort.spend(2 * len(victims))
+            if self.reprieve(request, node, victims) == victims:
                 yield victims
 
     def _most_overdraft(self, candidates: list[Claim]) -> int:
@@ -120,8 +125,13 @@ class Best(Policy):
     ) -> Cover | None:
         """The search among these claims; None if it is plain that they will not do."""
 
+        charged = {claim.id for claim in pool if self.budgets.charged(claim)}
+
         def allowed(victims: list[Claim]) -> bool:
-            return self.overdraft(victims) <= overdraft and self.permits(request, victims)
+            # The search adds one claim at a time to a set that was allowed.
+            if victims[-1].id in charged and self.overdraft(victims) > overdraft:
+                return False
+            return self.permits(request, victims)
 
         pool = [claim for claim in pool if allowed([claim])]
         shortages = self.shortages(request, node, pool)
@@ -213,13 +223,3 @@ class Best(Policy):
 
         order = sorted(candidates, key=lambda claim: (self.priority(claim), claim.id))
         return self.evict_until_fit(request, node, order, spare)
-
-    def _trimmed(
-        self, request: Request, node: Node, victims: list[Claim] | None
-    ) -> list[Claim] | None:
-        """The victims without those who are not needed."""
-        for spared in reversed(victims or ()):
-            rest = [claim for claim in victims or () if claim is not spared]
-            if self.admits_without(request, node, rest):
-                victims = rest
-        return victims

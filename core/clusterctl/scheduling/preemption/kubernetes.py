@@ -32,17 +32,7 @@ class Kubernetes(Policy):
                 return leaving
         order = sorted(candidates, key=self._most_important_first)
         violating = self._violating(order)
-        victims = []
-        with self.ledger.trial():
-            for claim in order:
-                self.ledger.evict(claim.id)
-            if not self.admits(request, node):
-                return None
-            for claim in sorted(order, key=lambda claim: claim.id not in violating):
-                self.ledger.place(claim)
-                if not self.admits(request, node):
-                    victims.append(self.ledger.evict(claim.id))
-        return victims
+        return self.reprieve(request, node, sorted(order, key=lambda c: c.id not in violating))
 
     def _most_important_first(self, claim: Claim) -> tuple[int, int, str]:
         return -self.priority(claim), -claim.age(self.now), claim.id

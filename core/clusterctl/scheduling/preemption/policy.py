@@ -103,6 +103,10 @@ class Policy(ABC):
         if (victims := self.choose(request, node, candidates)) is not None:
             yield victims
 
+    def refusal(self, request: Request, node: Node, candidates: list[Claim]) -> str:
+        """Why `choose` finds nothing, although the job would fit without all the candidates."""
+        return "evicting would make room, but the scheduler's own rules refuse"
+
     # Between agents
 
     @abstractmethod
@@ -152,6 +156,20 @@ class Policy(ABC):
                     if self.admits(request, node):
                         return victims
         return None
+
+    def reprieve(self, request: Request, node: Node, order: list[Claim]) -> list[Claim] | None:
+        """Evict them all, then put back each that still leaves room. The rest are the victims."""
+        victims = []
+        with self.ledger.trial():
+            for claim in order:
+                self.ledger.evict(claim.id)
+            if not self.admits(request, node):
+                return None
+            for claim in order:
+                self.ledger.place(claim)
+                if not self.admits(request, node):
+                    victims.append(self.ledger.evict(claim.id))
+        return victims
 
     def release(self, claim: Claim) -> None:
         """Evict a claim within a trial, freeing what the scheduler believes that it frees."""
