@@ -1,15 +1,21 @@
-# Two GPUs are free, but not on one machine, so `fit` waits. Moving one small claim is enough.
+# Enough room in total, but not in one piece: 4.5 cpus are free on the other
+# machines, and `wide` needs 2 of them on one.
 #
-#   clusterctl drain --for fit -f sample-clusters/fragmented.yaml
+#   clusterctl drain ash -f sample-clusters/fragmented.yaml  # exit 1
+#   clusterctl drain ash --make-room -f sample-clusters/fragmented.yaml
 agents:
-  - {id: ash, resources: {gpus: 4}}
-  - {id: birch, resources: {gpus: 4}}
+  - {id: ash, resources: {cpus: 4}}
+  - {id: birch, resources: {cpus: 4}}
+  - {id: cedar, resources: {cpus: 4}}
+  - {id: elm, resources: {cpus: 4}}
 jobs:
-  - {id: large, resources: {gpus: 3}}
-  - {id: medium, resources: {gpus: 2}}
-  - {id: small, resources: {gpus: 1}}
-  - {id: fit, resources: {gpus: 2}, pending: 1}
+  - {id: wide, resources: {cpus: 2}}
+  - {id: api, resources: {cpus: 1250m}}
 claims:
-  - {id: large.0, job: large, agent: ash}
-  - {id: medium.0, job: medium, agent: birch}
-  - {id: small.0, job: small, agent: birch}
+  - {id: wide.0, job: wide, agent: ash}
+  - {id: api.0, job: api, agent: birch}
+  - {id: api.1, job: api, agent: birch}
+  - {id: api.2, job: api, agent: cedar}
+  - {id: api.3, job: api, agent: cedar}
+  - {id: api.4, job: api, agent: elm}
+  - {id: api.5, job: api, agent: elm}

@@ -13,10 +13,11 @@ from clusterctl.planners.drain.hold_blockers import hold_blocker
 from clusterctl.planners.drain.holds import holds, lifted
 from clusterctl.planners.drain.proofs import never_drainable
 from clusterctl.planners.drain.remedies import Remedies
-from clusterctl.planners.drain.robustness import Robustness
+from clusterctl.planners.drain.robustness import Robustness, stress
 from clusterctl.planners.drain.wave import Attempt, Drainer
 
 _STEPS_TO_EXPLAIN = 150_000
+_MOST_EXPLAINED = 20
 
 
 @contextmanager
@@ -112,3 +113,22 @@ def _room_blockers(drainer: Drainer, machines: Sequence[str], room: Verdict) -> 
             Blocker("effort", "search", message, "Raise --effort, or drain fewer machines.")
         )
     return blockers
+
+
+def explain_each(
+    drainer: Drainer, blocked: Sequence[str], beside: Sequence[str] = ()
+) -> list[Blocker]:
+    """Blockers of machines one by one. A cause that blocks several is given once."""
+    blockers: dict[tuple[str, str], Blocker] = {}
+    for machine in blocked[:_MOST_EXPLAINED]:
+        with drainer.effort.granted(50_000):
+            wave = [machine]
+            room = judge(drainer, wave).verdict
+            if beside and room is Verdict.OK and not holds(drainer, wave):
+                wave = [*beside, machine]
+                room = judge(drainer, wave).verdict
+            found = explain(drainer, wave, room)
+            for blocker in found or [not_robust(drainer, wave, stress(drainer, wave))]:
+                named = blocker._replace(message=f"On {machine}: {blocker.message}")
+                blockers.setdefault(blocker[:2], named)
+    return list(blockers.values())

@@ -14,8 +14,8 @@ from clusterctl.model.verdicts import (
 from clusterctl.planners.checker.drain import check_drain
 from clusterctl.planners.drain.blockers import not_robust
 from clusterctl.planners.drain.cautions import cautions
+from clusterctl.planners.drain.drafts import Draft
 from clusterctl.planners.drain.kubernetes import unless_outranked, unless_preempting
-from clusterctl.planners.drain.modes import Draft
 from clusterctl.planners.drain.pools import draft_with_pools, unless_pools_might
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.drain.robustness import Robustness

@@ -5,8 +5,9 @@ from clusterctl.model.plans import Addition, DrainPolicy
 from clusterctl.model.verdicts import Blocker, Progress, Verdict, no_progress
 from clusterctl.model.words import listed
 from clusterctl.planners.drain import adding
+from clusterctl.planners.drain.drafts import Draft
 from clusterctl.planners.drain.kubernetes import drainer_for
-from clusterctl.planners.drain.modes import Draft, draft
+from clusterctl.planners.drain.modes import draft
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.growth import additions, distinct, headroom, pool_members, with_machines
