@@ -105,6 +105,8 @@ class Preemptor:
         self._finder.spared = schedd.dying
         self._slots = _Cache("preemption_slot", clock, meter.counters, self._slot_expired)
         self._reservations = _Cache("reservation", clock, meter.counters, self._reservation_expired)
+        self._holders: dict[str, Request] = {}
+        """The request for which each agent was last reserved."""
         self._searching: set[str] = set()
         self._penalties: dict[str, Duration] = {}
         """The jobs whose placement is being retried, and the wait before the next try."""
@@ -170,8 +172,7 @@ class Preemptor:
 
     def _unserved(self, job: str) -> Iterator[Request]:
         """The request of each instance that may preempt now, and has no agent reserved."""
-        nodes, kept = self._ledger.nodes, self._allocator.seats.kept
-        reserved = Counter(kept.get(nodes[slot.agent]) for slot in self._reservations.of(job))
+        reserved = Counter(self._holders[slot.agent] for slot in self._reservations.of(job))
         for request, since in self._backlog.of_job.get(job, {}).items():
             if self._clock.now - since >= self._settings.preemption_delay and _can_use(request):
                 yield from (request for _ in range(request.count - reserved[request]))
@@ -226,6 +227,7 @@ class Preemptor:
         self._meter.counters["preemptor_slot_validation_successful"] += 1
         self._note("preempted", valid)
         self._allocator.keep_for(valid.agent, request)
+        self._holders[valid.agent] = request
         self._reservations.put(valid, self._settings.reservation_hold)
         for victim in valid.victims:
             owner = self._ledger.jobs[self._ledger.claims[victim].job]

@@ -115,7 +115,7 @@ class Simulator:
         for window in self._cluster.maintenance.values():
             self._schedule(window)
         for index, cue in enumerate(script):
-            self._late(now + cue.event.at, self._play, cue, index)
+            self._cue(cue, index)
         for job in self._cluster.jobs.values():
             if job.pending:
                 since = now if job.submitted is None else job.submitted
@@ -166,12 +166,18 @@ class Simulator:
 
     # The script
 
-    def _play(self, cue: Cue, index: int) -> None:
-        event, agent = cue.event, cue.agent
-        if event.do == "submit" and event.instances:
+    def _cue(self, cue: Cue, index: int) -> None:
+        event, due = cue.event, self._cluster.now + cue.event.at
+        if event.do != "submit":
+            self._late(due, self._play, cue)
+        elif event.instances:
             # Each event draws by itself, so that policies are compared on the same arrivals.
-            self._stream(event, event.instances, Random(f"{self._settings.seed}/{index}"))
-        elif event.do == "fail":
+            random = Random(f"{self._settings.seed}/{index}") if event.random else None
+            self.clock.at(due, self._stream, event, event.instances, random)
+
+    def _play(self, cue: Cue) -> None:
+        event, agent = cue.event, cue.agent
+        if event.do == "fail":
             self._go_down(agent)
             if event.duration is not None:
                 self.clock.after(event.duration, self._come_up, agent)
@@ -190,10 +196,10 @@ class Simulator:
         for name in names[:count]:
             self.schedd.evict(name)
 
-    def _stream(self, event: Event, left: int, random: Random) -> None:
+    def _stream(self, event: Event, left: int, random: Random | None) -> None:
         self._submit(event.job or "", 1 if event.every else left, self.clock.now)
         if event.every and left > 1:
-            gap = round(-log(1 - random.random()) * event.every) if event.random else event.every
+            gap = round(-log(1 - random.random()) * event.every) if random else event.every
             self.clock.after(gap, self._stream, event, left - 1, random)
 
     def _submit(self, job: str, count: int, since: Instant) -> None:
