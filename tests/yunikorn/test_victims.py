@@ -1,9 +1,15 @@
 """`preempt --as yunikorn`. The expected victims are worked out from YuniKorn's rules."""
 
 import json
+import random
+from textwrap import dedent
 
 import pytest
 
+from clusterctl.formats.loader import loads
+from clusterctl.placement.ledger import Ledger
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.yunikorn import YuniKorn
 from support.cli import SAMPLES, ask, run
 
 ORIGINATOR = {"labels": {"yunikorn.apache.org/originator": "true"}}
@@ -122,3 +128,49 @@ def test_a_required_node_needs_no_guarantee_and_takes_the_lowest_priority():
     pinned = {"require": {"machine": ["m"]}}
     running = [("a", 2, {"priority": -1}), ("a", 2, {}), ("a", 2, {"priority": -9, **pinned})]
     assert victims([role("a")], running, **pinned) == ["c0"]
+
+
+def test_when_only_quota_is_short_victims_come_from_any_agent_and_freed_quota_is_used():
+    snapshot = """
+    agents: [{id: m1, resources: {cpus: 9}}, {id: m2, resources: {cpus: 2}, state: cordoned}]
+    roles: [{id: p, limit: {cpus: 4}}, {id: p/a, guarantee: {cpus: 4}}, {id: p/b}]
+    jobs:
+      - {id: old, role: p/b, resources: {cpus: 2}}
+      - {id: new, role: p/a, resources: {cpus: 1}, pending: 3}
+    claims:
+      - {id: c0, job: old, agent: m1, started: 2026-01-01}
+      - {id: c1, job: old, agent: m2, started: 2026-01-02}
+    """
+    slots = ask(dedent(snapshot), "preempt", "--as", "yunikorn")["slots"]
+    assert [(slot["agent"], slot["victims"]) for slot in slots] == [
+        *(("m1", ["c1"]), ("m1", []), ("m1", ["c0"]))
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_continued_search_agrees_with_a_fresh_one(seed):
+    rng = random.Random(seed)
+    roles = [
+        role("p", limit={"cpus": rng.randint(8, 30)}),
+        role("p/a", 8),
+        role("p/b", 2),
+        role("z"),
+    ]
+    jobs = [
+        {"id": f"j{n}", "role": rng.choice(["p/b", "p/b", "z"]), "resources": {"cpus": 1 + n % 3}}
+        | {"preemptible": rng.random() < 0.7}
+        for n in range(6)
+    ]
+    jobs.append({"id": "new", "role": "p/a", "resources": {"cpus": rng.randint(1, 2)}})
+    claims = [
+        {"id": f"c{n}", "job": f"j{rng.randrange(6)}", "agent": f"m{n % 5}"} for n in range(15)
+    ]
+    agents = [{"id": f"m{n}", "resources": {"cpus": rng.randint(5, 8)}} for n in range(5)]
+    text = json.dumps({"agents": agents, "roles": roles, "jobs": jobs, "claims": claims})
+    continued, fresh = (SlotFinder(YuniKorn(Ledger(loads(text).cluster))) for _ in range(2))
+    search = continued.search("new")
+    while found := search.cheapest():
+        slot = search.take(found)
+        assert slot == fresh.find("new")
+        fresh.take(slot)
+    assert fresh.find("new") is None

@@ -1,6 +1,6 @@
 """What is done for a request that has waited: it reserves a node, and later it preempts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from clusterctl.formats.yunikorn.messages import Termination
 from clusterctl.gateway.applications import Ask, Stage
@@ -12,7 +12,8 @@ from clusterctl.model.errors import Notice
 from clusterctl.model.fields import Instant
 from clusterctl.model.resources import excess
 from clusterctl.placement.nodes import Node
-from clusterctl.scheduling.preemption.yunikorn import GIVES_UP, delay_of
+from clusterctl.scheduling.preemption.yunikorn import GIVES_UP
+from clusterctl.scheduling.preemption.yunikorn_queues import delay_of
 from clusterctl.simulation.timers import Clock, Timer
 
 RESERVATION_DELAY = 2 * SECOND
@@ -114,9 +115,7 @@ class Overdue:
             if later:
                 self._remind(ask, wait, min(later))
         victims = self._preempt(preempting) if preempting else []
-        hopeless: set[str] = set()
-        for ask in reserving:
-            self._review_reservation(ask, self._waits[ask], hopeless)
+        self._review_reservations(reserving)
         return victims
 
     def _remind(self, ask: Ask, wait: _Wait, when: Instant) -> None:
@@ -128,36 +127,36 @@ class Overdue:
 
     # Reservations
 
-    def _review_reservation(self, ask: Ask, wait: _Wait, hopeless: set[str]) -> None:
-        """`hopeless` has the jobs for which no node was found, so as not to look again."""
-        ledger, pinned = self._books.ledger, ask.spec.needs.required_node
-        if wait.node:
-            has_quota = wait.awaits_victims or self._books.has_quota(ask)
-            if has_quota and self._could_hold(ask, ledger.nodes[wait.node]):
-                return
-            self._unreserve(ask)
-        is_all_taken = len(self._reserved) == len(ledger.nodes) and not pinned
-        if is_all_taken or ask.job in hopeless or not self._books.has_quota(ask):
+    def _review_reservations(self, asks: list[Ask]) -> None:
+        """Each request keeps a node that can still serve it, or takes the first that is open."""
+        ledger, order = self._books.ledger, self._books.node_order
+        for ask in asks:
+            wait = self._waits[ask]
+            if wait.node:
+                has_quota = wait.awaits_victims or self._books.has_quota(ask)
+                if not has_quota or not self._could_hold(ask, ledger.nodes[wait.node]):
+                    self._unreserve(ask)
+        if not (asks := [ask for ask in asks if not self._waits[ask].node]):
             return
-        nodes = [n for n in self._open_to(ask) if self._could_hold(ask, n)]
-        if nodes:
-            order = self._books.node_order
-            self._reserve(ask, min(nodes, key=lambda node: order.key(node, ledger)).id)
-        else:
-            hopeless.add(ask.job)
+        unreserved = (node for name, node in ledger.nodes.items() if name not in self._reserved)
+        free = {n.id: n for n in sorted(unreserved, key=lambda node: order.key(node, ledger))}
+        hopeless: set[str] = set()
+        for ask in asks:
+            nodes: Iterable[Node] = free.values()
+            if pinned := ledger.nodes.get(ask.spec.needs.required_node):
+                nodes = [] if self._is_closed(pinned.id, ask) else [pinned]
+            if ask.job in hopeless or not self._books.has_quota(ask):
+                nodes = []
+            if node := next((node for node in nodes if self._could_hold(ask, node)), None):
+                self._reserve(ask, node.id)
+                free.pop(node.id, None)
+            else:
+                hopeless.add(ask.job)
 
     def _could_hold(self, ask: Ask, node: Node) -> bool:
         shape = self._books.ledger.shape(ask.job)
         is_large_enough = not excess(shape.resources, node.agent.resources)
         return is_large_enough and self._books.ledger.eligible(shape, node)
-
-    def _open_to(self, ask: Ask) -> list[Node]:
-        """The nodes that it may reserve. A required node is taken from an ordinary request."""
-        nodes, pinned = self._books.ledger.nodes, ask.spec.needs.required_node
-        if pinned:
-            agents = [nodes[pinned]] if pinned in nodes else nodes.values()
-            return [node for node in agents if not self._is_closed(node.id, ask)]
-        return [node for name, node in nodes.items() if name not in self._reserved]
 
     def _is_closed(self, node: str, ask: Ask) -> bool:
         """Whether another request has preempted for the node, or can run nowhere else."""

@@ -1,29 +1,40 @@
 """YuniKorn's choice of victims: a queue under its guarantee takes from those above theirs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from clusterctl.formats.yunikorn.work import ORIGINATOR, required_node
-from clusterctl.model.clock import SECOND, format_duration
-from clusterctl.model.fields import Duration, Resources
+from clusterctl.model.clock import format_duration
+from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.resources import excess, show, total
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.scheduling.accounts import Account, Accounts
 from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
+from clusterctl.scheduling.preemption.yunikorn_queues import (
+    beyond,
+    delay_of,
+    guarantee_left,
+    is_protected,
+    reaches,
+    unused_guarantee,
+)
 from clusterctl.scheduling.yunikorn import NodeOrder
 
-DEFAULT_DELAY = 30 * SECOND
 GIVES_UP = "it needs more victims than YuniKorn takes at once, so some would be evicted in vain"
 
 _LEAST_USED = NodeOrder()
 
 
-def delay_of(account: Account) -> Duration:
-    """How long the work of an account waits before it preempts."""
-    delays = (each.role.preemption_delay for each in account.path)
-    return next((delay for delay in delays if delay is not None), DEFAULT_DELAY)
+class _Anywhere(NamedTuple):
+    """The search for a request that some agent has room for, so that only quota is short."""
+
+    request: Request
+    pool: list[Claim]
+    """Every claim that it may evict, in order."""
+    changes: int
+    victims: list[Claim] | None
 
 
 class YuniKorn(Policy):
@@ -47,7 +58,7 @@ class YuniKorn(Policy):
         self._prey: tuple[Job | None, dict[str, bool]] = None, {}
         self._places: dict[str, int] = {}
         self._changes = 0
-        self._anywhere: tuple[tuple[Request, int], list[Claim] | None] | None = None
+        self._anywhere: _Anywhere | None = None
         if accounts is None:
             for claim in ledger.claims.values():
                 if claim.phase == "terminating":
@@ -70,7 +81,7 @@ class YuniKorn(Policy):
         if not any(each.role.guarantee for each in account.path):
             return "is in no queue with a guarantee, and priority alone never preempts"
         own = account.path[2]
-        if over := _beyond(job.resources, _left(own)):
+        if over := beyond(job.resources, guarantee_left(own)):
             return f"would take queue {own.name} beyond its guarantee, by {show(over)}"
         delay = delay_of(account)
         if job.submitted is not None and (waited := max(0, self.now - job.submitted)) < delay:
@@ -103,7 +114,7 @@ class YuniKorn(Policy):
             return False
         if any(each.role.preemption == "disabled" for each in theirs):
             return False
-        return _reaches(job.priority, ours, owner.priority, theirs)
+        return reaches(job.priority, ours, owner.priority, theirs)
 
     def is_in_transit(self, claim: Claim) -> bool:
         """Whether it is on its way out, or has only just been given a slot."""
@@ -129,12 +140,12 @@ class YuniKorn(Policy):
         if required_node(request.job):
             if full := self._limiting(request):
                 return self._refuse(f"queue {full.name} is at its max")
-            order = self._newest_first(candidates)
+            order = self._in_order(candidates)
             order.sort(key=lambda claim: (*reversed(self._reluctance(claim)), self.priority(claim)))
             return self.evict_until_fit(request, node, order)
         if super().admits(request, node):
             return self._victims_anywhere(request, node)
-        return self._victims(request, node, candidates)
+        return self._victims(request, node, self._in_order(candidates))
 
     def refusal(self, request: Request, node: Node, candidates: list[Claim]) -> str:
         self._anywhere = None
@@ -146,33 +157,36 @@ class YuniKorn(Policy):
         return None
 
     def _victims_anywhere(self, request: Request, node: Node) -> list[Claim] | None:
-        """Only quota is short, so the victims are the same for every agent with room."""
-        if self._anywhere is None or self._anywhere[0] != (request, self._changes):
+        """They are the same for every agent with room, so they are found once."""
+        known = self._anywhere
+        if known is None or known.request is not request:
             claims = [c for c in self.ledger.claims.values() if self.may_evict(request.job, c)]
-            victims = self._victims(request, node, claims)
-            self._anywhere = (request, self._changes), victims
-        return self._anywhere[1]
+            known = _Anywhere(request, self._in_order(claims), -1, None)
+        if known.changes != self._changes:
+            left = (claim for claim in known.pool if claim.id in self.ledger.claims)
+            victims = self._victims(request, node, left)
+            self._anywhere = known = _Anywhere(request, known.pool, self._changes, victims)
+        return known.victims
 
-    def _victims(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
+    def _victims(self, request: Request, node: Node, order: Iterable[Claim]) -> list[Claim] | None:
         wanted, asker = request.shape.resources, self.accounts.of(request.job)
         scope = self._limiting(request) or self.accounts.root
-        order = self._newest_first(c for c in candidates if scope in self._account(c).path)
-        order.sort(key=self._reluctance)
         victims: list[Claim] = []
         taken: dict[str, int] = {}
         is_enough = False
         with self.ledger.trial():
             for claim in self._useful_first(request, node, order):
-                if _is_protected(self._account(claim), asker):
+                account = self.accounts.of(self.ledger.jobs[claim.job])
+                if scope not in account.path or is_protected(account, asker):
                     continue
                 was_cut = bool(victims) and not _falls_short(taken, wanted)
                 self.release(claim)
                 victims.append(claim)
                 taken = total([taken, claim.size(self.ledger.jobs[claim.job])])
-                unused = _unused(asker)
-                if _beyond(taken, unused):
+                unused = unused_guarantee(asker)
+                if beyond(taken, unused):
                     return self._refuse(f"{claim.id} does not fit in the guarantee that is unused")
-                is_enough = self.admits(request, node) and not _beyond(wanted, unused)
+                is_enough = YuniKorn.admits(self, request, node) and not beyond(wanted, unused)
                 if was_cut and is_enough:
                     return self._refuse(GIVES_UP)
                 if is_enough and not _falls_short(taken, wanted):
@@ -183,7 +197,9 @@ class YuniKorn(Policy):
             "the claims that would make room are within guarantees, or out of reach"
         )
 
-    def _useful_first(self, request: Request, node: Node, order: list[Claim]) -> Iterator[Claim]:
+    def _useful_first(
+        self, request: Request, node: Node, order: Iterable[Claim]
+    ) -> Iterator[Claim]:
         """Leave to the end those that free nothing which the agent still lacks."""
         rest = []
         for claim in order:
@@ -195,16 +211,13 @@ class YuniKorn(Policy):
                 rest.append(claim)
         yield from rest
 
-    def _newest_first(self, claims: Iterable[Claim]) -> list[Claim]:
-        return sorted(claims, key=self.seniority, reverse=True)
+    def _in_order(self, claims: Iterable[Claim]) -> list[Claim]:
+        return sorted(sorted(claims, key=self.seniority, reverse=True), key=self._reluctance)
 
     def _reluctance(self, claim: Claim) -> tuple[bool, bool]:
         """Whether it has opted out, and whether it made its application."""
         job = self.ledger.jobs[claim.job]
         return not job.preemptible, ORIGINATOR in job.labels
-
-    def _account(self, claim: Claim) -> Account:
-        return self.accounts.of(self.ledger.jobs[claim.job])
 
     # Between agents
 
@@ -218,72 +231,33 @@ class YuniKorn(Policy):
 
     def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
         if super().admits(request, node):
-            return ()
+            if required_node(request.job) or not self._limiting(request):
+                return ()
+            victims = self._victims_anywhere(request, node)
+            return self.cost(request, node, victims) if victims else None
         if not candidates:
             return None
         opted_out, originator = min(map(self._reluctance, candidates))
         return opted_out, originator, 1, 0, self._place(node)
 
     def affected(self, victims: Sequence[Claim]) -> Iterable[str]:
-        # Quota is shared, so any answer may change; an agent's bound cannot, unless it lost claims.
+        # Quota is shared, so every answer so far may change, and so may the next victims.
         examined, self._examined = self._examined, {}
-        return [*examined, *super().affected(victims)]
+        following: list[Claim] | None = []
+        if known := self._anywhere:
+            roomy = (n for n in self.ledger.nodes.values() if Policy.admits(self, known.request, n))
+            node = next(roomy, None) if known.victims and self._limiting(known.request) else None
+            following = self._victims_anywhere(known.request, node) if node else None
+        if following is None:
+            self._anywhere = None
+            return self.ledger.nodes
+        return [*examined, *super().affected([*victims, *following])]
 
     def _place(self, node: Node) -> int:
         """Ties go to the lower node id."""
         if node.id not in self._places:
             self._places = {name: place for place, name in enumerate(sorted(self.ledger.nodes))}
         return self._places[node.id]
-
-
-def _reaches(
-    priority: int, ours: Sequence[Account], their_priority: int, theirs: Sequence[Account]
-) -> bool:
-    """Carry a priority up to the nearest common queue and down to the victim's, fence by fence."""
-    for queue in ours:
-        role = queue.role
-        priority = role.priority_offset + (0 if role.priority_fence else priority)
-        if queue in theirs:
-            break
-        if role.preemption == "fence":
-            return False
-    is_open = False
-    for role in (queue.role for queue in reversed(theirs) if queue not in ours):
-        if not role.priority_fence:
-            priority -= role.priority_offset
-        elif role.priority_offset > priority:
-            return False
-        is_open |= role.priority_fence
-    return is_open or their_priority <= priority
-
-
-def _left(queue: Account) -> dict[str, int]:
-    """Its guarantee less what it holds: negative where it is above."""
-    return {name: least - queue.held.get(name, 0) for name, least in queue.role.guarantee.items()}
-
-
-def _unused(asker: Account) -> dict[str, int]:
-    """The guarantee that a request can draw on: its queue's own, else the least of those above."""
-    unused: dict[str, int] = {}
-    for queue in asker.path[2:]:
-        unused |= {name: min(n, unused.get(name, n)) for name, n in _left(queue).items()}
-        if unused and queue is asker.path[2]:
-            break
-    return unused
-
-
-def _is_protected(victim: Account, asker: Account) -> bool:
-    """Whether a guarantee on the victim's side is not exceeded."""
-    shared = asker.path if asker.path[2].role.guarantee else ()
-    return any(
-        queue.role.guarantee and min(_left(queue).values()) >= 0
-        for queue in victim.path
-        if queue not in shared
-    )
-
-
-def _beyond(amounts: Resources, room: Resources) -> dict[str, int]:
-    return excess({name: amounts.get(name, 0) for name in room}, room)
 
 
 def _falls_short(taken: Resources, wanted: Resources) -> bool:
