@@ -10,10 +10,10 @@ from clusterctl.model.errors import InputError
 from clusterctl.model.plans import DrainPlan, DrainPolicy, Move, PlanError, Wave
 from clusterctl.planners.checker.defrag import apply_defrag
 from clusterctl.planners.defrag.planner import plan_defrag
-from support.cli import SAMPLES
+from support.cli import SAMPLES, ask, run
 from support.htcondor import BUSY
 
-FRAGMENTED = (SAMPLES / "fragmented.yaml").read_text()
+FRAGMENTED = (SAMPLES / "split-gpus.yaml").read_text()
 BATCH = """
 now: 2026-01-01T01:00:00Z
 agents:
@@ -169,7 +169,8 @@ def snapshot(machines, wanted):
     jobs, claims = [f"{{id: big, resources: {{cpus: {wanted}}}, pending: 1}}"], []
     for m, (_, held) in machines.items():
         for n, (cpus, age, kind) in enumerate(held):
-            jobs.append(f"{{id: {m}{n}, resources: {{cpus: {cpus}}}, on_drain: {kind}}}")
+            terms = f"on_drain: {kind}, priority: {age % 3}"
+            jobs.append(f"{{id: {m}{n}, resources: {{cpus: {cpus}}}, {terms}}}")
             started = f"2026-01-01T00:00:{60 - age:02}Z"
             claims.append(f"{{id: {m}{n}, job: {m}{n}, agent: {m}, started: '{started}'}}")
     lists = {"agents": agents, "jobs": jobs, "claims": claims}
@@ -214,3 +215,19 @@ def test_random_clusters_against_brute_force():
         else:
             seen.add("stops" if options else "fail")
     assert seen == {"moves", "drain", "stops", "fail"}
+
+
+def test_the_command_writes_a_cluster_in_which_the_job_starts(tmp_path):
+    after = tmp_path / "after.yaml"
+    result = ask(FRAGMENTED, "drain", "--for", "fit", "--write", after)
+    assert result["waves"][0]["steps"] == [[{"claim": "small.0", "from": "birch", "to": "ash"}]]
+    assert (result["kind"], result["for"]["machines"]) == ("drain", ["birch"])
+    (placed,) = ask(after.read_text(), "allocate")["placements"]
+    assert (placed["job"], placed["agent"]) == ("fit", "birch")
+
+
+def test_the_table_compares_the_machines():
+    outcome = run("drain", "--for", "wide", "-f", "-", stdin=BATCH)
+    assert outcome.out.startswith("OK: drain ash; then wide can run there\n")
+    rows = [line.split() for line in outcome.out.splitlines()[-2:]]
+    assert rows == [["ash", "7,200", "1", "chosen"], ["birch", "14,400", "1"]]

@@ -149,6 +149,7 @@ def test_label_attr():
         ('MyType = "Machine"\nName = "a"\nMyType = "Machine"\n', ":3: MyType is set twice"),
         (json.dumps([slot("ash", Cpus="many")]), "slot1@ash has no usable number as Cpus"),
         (json.dumps([slot("ash"), job(1, RequestMemory=-5)]), "negative RequestMemory"),
+        (json.dumps([slot("ash", MyCurrentTime=NOW * 1000)]), "no time in seconds"),
         (json.dumps([slot("ash"), 7]), "item 2 of the list is not an ad"),
     ],
 )

@@ -9,9 +9,9 @@ import pytest
 from clusterctl.formats.loader import load, loads
 from clusterctl.formats.snapshot import write_snapshot
 from clusterctl.model.clock import SECOND
-from clusterctl.model.errors import InputError
 from clusterctl.model.resources import UNIT
-from support.cli import run
+from support.cli import SAMPLES, run
+from support.damage import BOTH_OUTCOMES, outcome_of
 from support.htcondor import BUSY, CAPTURES, captured, files, pool, without_library
 
 SLOTS, QUEUE = BUSY / "condor_status.json", BUSY / "condor_q.json"
@@ -49,7 +49,7 @@ def test_import_reads_back(folder):
     assert loads(write_snapshot(cluster)).cluster == cluster
 
 
-@pytest.mark.parametrize("nothing", ["", "\n"])
+@pytest.mark.parametrize("nothing", ["", "\n", "[\n]\n"])
 def test_no_output_from_condor_q_is_an_empty_queue(nothing):
     cluster = loads(nothing, SLOTS.read_text()).cluster
     assert len(cluster.claims) == 13
@@ -131,7 +131,7 @@ def test_attribute_names_ignore_case():
 def test_no_secret_reaches_a_snapshot():
     secret = "<10.0.0.1:9618>#1#2#hunter2"
     slots = [ad | {"ClaimId": secret, "Capability": secret} for ad in captured("condor_status")]
-    wants = '/Expr(TARGET.ClaimId != Environment && Args == "x")/'
+    wants = "/Expr(TARGET.ClaimId != Environment && TARGET.OpSys == Args)/"
     private = {"Environment": "K=hunter2", "Args": "hunter2", "Cmd": "hunter2"}
     jobs = [ad | private | {"Requirements": wants} for ad in captured("condor_q")]
     cluster, notices, *_ = pool(*slots, *jobs)
@@ -153,11 +153,17 @@ def test_damaged_ads_give_a_snapshot_or_an_input_error():
         for ad in rng.sample(damaged, 4):
             name = rng.choice([name for name in ad if any(word in name for word in words)])
             ad[name] = rng.choice(oddities)
-        try:
-            cluster = pool(*damaged).cluster
-        except InputError:
-            outcomes.add("refused")
-        else:
-            outcomes.add("loaded")
-            assert loads(write_snapshot(cluster)).cluster == cluster
-    assert outcomes == {"refused", "loaded"}
+        outcomes.add(outcome_of(json.dumps(damaged)))
+    assert outcomes == BOTH_OUTCOMES
+
+
+def test_damaged_text_gives_a_snapshot_or_an_input_error():
+    rng, outcomes = random.Random(11), set()
+    samples = SAMPLES / "htcondor"
+    text = (samples / "slots.long").read_text()[-2500:].partition("\n\n")[2]
+    text += "\n" + (samples / "queue.long").read_text()[-3000:].partition("\n\n")[2]
+    for _ in range(300):
+        at = rng.randrange(len(text))
+        damage = rng.choice(["", "\n", "\n\n", *'()"\\{}!?-.=é\0', "9" * 400, "&&"])
+        outcomes.add(outcome_of(text[:at] + damage + text[at + rng.randrange(3) :]))
+    assert outcomes == BOTH_OUTCOMES

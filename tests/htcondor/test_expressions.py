@@ -208,6 +208,7 @@ def test_a_backslash_means_the_same_in_both_formats(classad):
         "noSuch(1) is true",
         "Loop",
         "1 +",
+        "9" * 30 + " % 2",
         "(" * 999,
     ],
 )

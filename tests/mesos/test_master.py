@@ -8,10 +8,10 @@ import pytest
 
 from clusterctl.formats.loader import loads
 from clusterctl.formats.snapshot import write_snapshot
-from clusterctl.model.errors import InputError
 from clusterctl.model.resources import MIB, Ranges, numbers
 from clusterctl.placement.ledger import Ledger
 from support.cli import run
+from support.damage import BOTH_OUTCOMES, outcome_of
 
 START = 1443830400123456789
 
@@ -204,7 +204,7 @@ def test_nanoseconds_are_exact(start):
 
 
 def test_a_machine_id_without_its_ip_matches_no_agent():
-    cluster, (notice,), *_ = read(state(), schedule({"hostname": "ash"}))
+    cluster, (notice, *_), *_ = read(state(), schedule({"hostname": "ash"}))
     assert "ash" not in cluster.maintenance["window-1"].machines
     assert "hostname and the ip" in notice.message
 
@@ -326,11 +326,10 @@ def test_damaged_answers_give_a_snapshot_or_an_input_error():
         damaged = copy.deepcopy(bodies)
         container, key = rng.choice(list(places(damaged)))
         container[key] = rng.choice(oddities)
-        try:
-            cluster = loads(*map(json.dumps, damaged)).cluster
-        except InputError:
-            outcomes.add("refused")
-        else:
-            outcomes.add("loaded")
-            assert loads(write_snapshot(cluster)).cluster == cluster
-    assert outcomes == {"refused", "loaded"}
+        outcomes.add(outcome_of(*map(json.dumps, damaged)))
+    assert outcomes == BOTH_OUTCOMES
+
+
+@pytest.mark.parametrize("nothing", [{}, [], {"get_maintenance_status": {"status": {}}}])
+def test_an_empty_answer_changes_nothing(nothing):
+    assert read(nothing, state(task("a"))).cluster == read(state(task("a"))).cluster

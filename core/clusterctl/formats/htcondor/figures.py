@@ -8,6 +8,7 @@ from clusterctl.formats.htcondor.ads import Ad, source_of
 from clusterctl.formats.htcondor.expressions import Target, value_of
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
 from clusterctl.model.clock import SECOND
+from clusterctl.model.fields import Duration, Instant
 from clusterctl.model.resources import KIB, MIB, UNIT
 
 _KNOWN = {"cpus": ("cpus", UNIT), "memory": ("mem", MIB), "disk": ("disk", KIB)}
@@ -42,7 +43,14 @@ def amount(ad: Ad, name: str, unit: int, target: Target | None = None) -> int | 
     return ceil(value * unit)
 
 
-def nanoseconds(ad: Ad, name: str, target: Target | None = None) -> int | None:
-    """An instant or a duration, which ads give in seconds. Negative ones mean "none"."""
+def instant(ad: Ad, name: str) -> Instant | None:
+    value = figure(ad, name)
+    if value is not None and not 0 <= value < _LATEST:
+        raise ad.fault(f"has no time in seconds since 1970 as {name}")
+    return int(value * SECOND) if value else None
+
+
+def duration(ad: Ad, name: str, target: Target | None = None) -> Duration | None:
+    """Pools write -1 for none, and any huge number for no limit."""
     value = figure(ad, name, target)
     return None if value is None else int(min(max(value, 0), _LATEST) * SECOND)

@@ -62,10 +62,21 @@ class _UnusualError(Exception):
 
 @lru_cache(maxsize=65536, typed=True)
 def compute(formula: Formula, *values: Value) -> Value:
+    _check_range(values)
     try:
-        return _value(_tree(formula), values)
-    except (_UnusualError, ArithmeticError, RecursionError):
+        result = _value(_tree(formula), values)
+    except (_UnusualError, ArithmeticError, ValueError, RecursionError):
         return _by_library(formula, values)
+    _check_range(result)
+    return result
+
+
+def _check_range(value: Value) -> None:
+    if isinstance(value, tuple):
+        for item in value:
+            _check_range(item)
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise UnevaluatedError("a number in it is too large")
 
 
 def truth(value: Value) -> bool | None:
@@ -173,7 +184,7 @@ def _by_library(formula: Formula, values: Sequence[Value]) -> Value:
     try:
         scope = classad.ClassAd({f"v{n}": _listed(value) for n, value in enumerate(values)})
         result = classad.ExprTree(" ".join(formula)).eval(scope)
-    except (classad.ClassAdException, ValueError, TypeError, OverflowError):
+    except (classad.ClassAdException, ValueError, TypeError, SystemError):
         raise UnevaluatedError("it is not a valid expression") from None
     if result is classad.Value.Undefined:
         return None

@@ -8,7 +8,7 @@ from clusterctl.formats.documents import Document, Imported, ImportOptions
 from clusterctl.formats.htcondor.accounts import Accounts
 from clusterctl.formats.htcondor.ads import Ad, Ads, read_ads
 from clusterctl.formats.htcondor.expressions import Target, is_secret, unmatched
-from clusterctl.formats.htcondor.figures import nanoseconds
+from clusterctl.formats.htcondor.figures import instant
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
 from clusterctl.formats.htcondor.policies import Policies
 from clusterctl.formats.htcondor.queue import Queue
@@ -136,7 +136,7 @@ def _note_unmodelled(agents: Iterable[Agent], jobs: Iterable[Job], found: Discre
 def _now(ads: Ads, found: Discrepancies) -> Instant:
     """The slots' own clock, by which they reckon the age of their jobs."""
     times = [published(ad) for ad in ads.slots]
-    served = nanoseconds(ads.jobs[0], "ServerTime") if ads.jobs else None
+    served = instant(ads.jobs[0], "ServerTime") if ads.jobs else None
     now = max(times) or served or 0
     for ad, time in zip(ads.slots, times, strict=True):
         if time and now - time > _FRESH:

@@ -12,6 +12,7 @@ from clusterctl.formats.htcondor.expressions import (
     clauses,
     holds,
     inputs,
+    is_secret,
     parse,
     unmodelled,
 )
@@ -28,7 +29,7 @@ _MOST_OPTIONS = 1000
 _ROOM = re.compile(r"(?:TARGET\.)?(\w+) ?>= ?(?:MY\.)?Request\1", re.IGNORECASE)
 _AT_LEAST = re.compile(r"(?:TARGET\.)?(\w+) ?(>=? ?[0-9]{1,15})", re.IGNORECASE)
 _EQUALITY = re.compile(r"v[0-9]+|[=!]=|is|isnt|&&|\|\||[!()]")
-_OTHER = "\0"
+_OTHER = "\uffff"
 """A text that no expression mentions."""
 
 
@@ -89,6 +90,8 @@ class Requirements:
         try:
             if changing := [name for name in reads.theirs if name in self._changing]:
                 raise UnevaluatedError(f"it depends on the {changing[0]} that a slot has left")
+            if secrets := [name for name, _ in reads.own if is_secret(name)]:
+                raise UnevaluatedError(f"it reads {secrets[0]}, which may be secret")
             names = tuple(sorted(reads.theirs, key=lambda n: len(self._slots.column(n).values)))
             if not names:
                 options = _ANYWHERE if holds(clause, job, lambda _: None) else ()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from clusterctl.formats.discrepancies import Discrepancies
 from clusterctl.formats.htcondor.ads import Ad
 from clusterctl.formats.htcondor.expressions import Target
-from clusterctl.formats.htcondor.figures import amount, nanoseconds, resource
+from clusterctl.formats.htcondor.figures import amount, duration, instant, resource
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
 from clusterctl.model.agents import Agent, AgentState
 from clusterctl.model.clock import SECOND
@@ -83,7 +83,7 @@ def _newest(ads: Sequence[Ad], found: Discrepancies) -> dict[str, Ad]:
 
 def published(ad: Ad) -> int:
     """When the slot wrote its ad; 0 if it does not say."""
-    return nanoseconds(ad, "MyCurrentTime") or nanoseconds(ad, "LastHeardFrom") or 0
+    return instant(ad, "MyCurrentTime") or instant(ad, "LastHeardFrom") or 0
 
 
 def _is(ad: Ad, kind: str) -> bool:
@@ -168,22 +168,22 @@ def _state(ad: Ad) -> AgentState:
 
 def _retirement(ad: Ad, holdings: Sequence[Holding], alone: Target) -> Duration:
     with suppress(UnevaluatedError):
-        return nanoseconds(ad, "MaxJobRetirementTime", alone) or 0
+        return duration(ad, "MaxJobRetirementTime", alone) or 0
     # It differs from job to job, and each claimed slot tells its own.
     return max((reported_retirement(holding.ad) or 0 for holding in holdings), default=0)
 
 
 def reported_retirement(ad: Ad) -> Duration | None:
     """The limit that a claimed slot is applying to its job, counted from the job's start."""
-    remaining = nanoseconds(ad, "RetirementTimeRemaining")
+    remaining = duration(ad, "RetirementTimeRemaining")
     if not remaining:
         return remaining
-    return remaining + (nanoseconds(ad, "TotalJobRunTime") or 0)
+    return remaining + (duration(ad, "TotalJobRunTime") or 0)
 
 
 def _vacate(ad: Ad, alone: Target, found: Discrepancies) -> Duration:
     try:
-        vacate = nanoseconds(ad, "MachineMaxVacateTime", alone)
+        vacate = duration(ad, "MachineMaxVacateTime", alone)
     except UnevaluatedError as error:
         name = ad.text("Name")
         message = f"MachineMaxVacateTime of {name} is taken to be 10 minutes, since {error}"

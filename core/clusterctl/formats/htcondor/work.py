@@ -8,7 +8,7 @@ from clusterctl.formats.discrepancies import Discrepancies
 from clusterctl.formats.htcondor.accounts import Accounts
 from clusterctl.formats.htcondor.ads import Ad, source_of
 from clusterctl.formats.htcondor.expressions import Target, unmodelled
-from clusterctl.formats.htcondor.figures import amount, figure, nanoseconds, resource
+from clusterctl.formats.htcondor.figures import amount, duration, figure, instant, resource
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
 from clusterctl.formats.htcondor.policies import as_rank
 from clusterctl.formats.htcondor.queue import IDLE, RUNNING, Queue
@@ -49,9 +49,9 @@ class Work:
     def add_claim(self, agent: Agent, holding: Holding, name: str, ad: Ad | None) -> None:
         """The claim on a slot, and its job: from the job's ad, or else from what the slot tells."""
         slot = holding.ad
-        started = nanoseconds(slot, "JobStart")
+        started = instant(slot, "JobStart")
         if started is not None:
-            started += nanoseconds(slot, "TotalJobSuspendTime") or 0
+            started += duration(slot, "TotalJobSuspendTime") or 0
         idle = slot.get("Activity") == "Idle"
         if name not in self.jobs:
             if ad is None:
@@ -114,7 +114,7 @@ class Work:
             resources=resources,
             priority=priority if type(priority) is int and abs(priority) < 2**63 else 0,
             pending=pending,
-            submitted=nanoseconds(ad, "QDate"),
+            submitted=instant(ad, "QDate"),
             gang=pending > 1,
             where=where,
             on_drain="finish",
@@ -134,7 +134,7 @@ class Work:
         """A job's own limit. Without one the machine's holds, which is the worst case."""
         if attribute in ad:
             with suppress(UnevaluatedError):
-                return nanoseconds(ad, attribute, self._alone)
+                return duration(ad, attribute, self._alone)
         return None
 
     def _retirement(self, agent: Agent, slot: Ad, ad: Ad | None) -> Duration | None:
@@ -143,7 +143,7 @@ class Work:
         own = self._limit(ad, "MaxJobRetirementTime") if ad else None
         known = min(agent.retirement or 0, (agent.retirement or 0) if own is None else own)
         # The slot's own count reveals limits that the dump does not hold or that cannot be read.
-        reported, ran = reported_retirement(slot), nanoseconds(slot, "TotalJobRunTime")
+        reported, ran = reported_retirement(slot), duration(slot, "TotalJobRunTime")
         if reported is None or ran is None or max(reported, ran) >= known - _CLOCK_SLACK:
             return own
         return reported

@@ -72,7 +72,8 @@ def _read_state(state: Message, found: Discrepancies) -> Cluster:
         if task.framework not in frameworks:
             frameworks[task.framework] = Framework(task.framework, suppressed=True)
     use_gpus = [each.name("id") for each in listed if GPU_TAINT.key in each.items("capabilities")]
-    jobs, claims = jobs_and_claims(tasks, frameworks, use_gpus)
+    is_guarded = any(agent.taints for agent in agents.values())
+    jobs, claims = jobs_and_claims(tasks, frameworks, use_gpus if is_guarded else ())
     offers = (o for each in listed for o in _offers(each, frameworks, agents, found))
     return Cluster(
         now=max(filter(None, [*_instants(state), *(task.started for task in tasks)]), default=0),

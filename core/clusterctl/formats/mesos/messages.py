@@ -9,7 +9,7 @@ from typing import Any
 from clusterctl.model.clock import DAY, SECOND
 from clusterctl.model.errors import InputError, Place
 from clusterctl.model.fields import Instant, Resources
-from clusterctl.model.resources import PORTS, UNIT, Ranges, parse_amount
+from clusterctl.model.resources import PORTS, UNIT, Ranges, in_order, parse_amount
 
 _INT64 = 2**63
 _LATEST = 100_000 * DAY // SECOND
@@ -103,7 +103,7 @@ class Message:
             except ValueError as error:
                 raise self.fault(f"{key}.{name}", f"is not an amount: {error}") from None
             amounts[name] = joined(amounts[name], amount) if name in amounts else amount
-        return {name: amount for name, amount in amounts.items() if amount and name}
+        return {name: amounts[name] for name in in_order(amounts) if amounts[name] and name}
 
     def resource_value(self) -> object:
         """The value of a Resource message, as the flat map would give it."""

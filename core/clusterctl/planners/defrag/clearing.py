@@ -1,7 +1,6 @@
 """Making room on one agent by taking away only the claims that are in the way."""
 
-from collections.abc import Generator, Hashable, Sequence
-from itertools import islice
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from clusterctl.model.jobs import Claim, Job
@@ -10,8 +9,8 @@ from clusterctl.model.timing import Mode
 from clusterctl.model.verdicts import Verdict
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing import pack
-from clusterctl.placement.packing.site import Site, bare, size_class
-from clusterctl.placement.shapes import Shape
+from clusterctl.placement.packing.site import Site
+from clusterctl.planners.defrag.homes import Homes
 from clusterctl.planners.drain.guarantees import has_room_to_spare
 from clusterctl.planners.drain.holds import own_holds
 from clusterctl.planners.drain.sequencing import sequence
@@ -38,7 +37,7 @@ class Clearer(Best):
     several steps.
     """
 
-    def __init__(self, drainer: Drainer, mode: Mode, lossy: bool) -> None:
+    def __init__(self, drainer: Drainer, homes: Homes, mode: Mode, lossy: bool) -> None:
         super().__init__(drainer.ledger, break_budgets=True)
         self.budgets = drainer.budgets
         self.is_exhaustive = True
@@ -46,8 +45,7 @@ class Clearer(Best):
         self._drainer = drainer
         self._mode: Mode = mode
         self._lossy = lossy
-        self._homes: dict[Hashable, list[str]] = {}
-        self._eligible: dict[Hashable, list[Node]] = {}
+        self._homes = homes
 
     def clearings(self, job: str, nodes: Sequence[Node]) -> Generator[Clearing, None, None]:
         """The cheapest first. Each is carried out on the ledger until the next is asked for."""
@@ -72,28 +70,7 @@ class Clearer(Best):
             return False
         if fate != "gone" and loses_work(self.ledger.jobs[claim.job]) and not self._lossy:
             return False
-        return fate != "move" or self._has_another_home(claim)
-
-    def _has_another_home(self, claim: Claim) -> bool:
-        """A quick test by size and labels, which spares a full cluster most of the search."""
-        shape = self._site().item(claim).shape
-        if (key := size_class(shape)) not in self._homes:
-            self._homes[key] = self._two_homes(bare(shape))
-        return any(home != claim.agent for home in self._homes[key])
-
-    def _two_homes(self, shape: Shape) -> list[str]:
-        site, ledger = self._site(), self.ledger
-        if site.effort.left < 0:
-            self.is_exhaustive = False
-            return []
-        if shape.reach not in self._eligible:
-            site.effort.spend(len(site.nodes) // 4)
-            self._eligible[shape.reach] = [n for n in site.nodes if ledger.eligible(shape, n)]
-        nodes = self._eligible[shape.reach]
-        homes = list(islice((node.id for node in nodes if site.fits(shape, node)), 2))
-        if len(homes) < 2:
-            site.effort.spend(len(nodes) // 4)
-        return homes
+        return fate != "move" or self._homes.might_take(claim)
 
     def priority(self, claim: Claim) -> int:
         return 0
@@ -101,12 +78,22 @@ class Clearer(Best):
     def permits(self, request: Request, victims: Sequence[Claim]) -> bool:
         if self.budgets.broken_by(claim for claim in victims if self._fate(claim) != "move"):
             return False
+        # Packing is dear, so it waits until there are enough victims.
+        if not victims or not self.admits_without(request, self._home(victims), victims):
+            return True
         return self._targets(request, victims) is not None
+
+    def _home(self, victims: Sequence[Claim]) -> Node:
+        return self.ledger.nodes[victims[0].agent]
+
+    def bound(self, request: Request, node: Node, candidates: list[Claim]) -> Cost | None:
+        least = self.at_least(request, node, candidates) if candidates else None
+        return least and (0, *least)
 
     def cost(self, request: Request, node: Node, victims: Sequence[Claim]) -> Cost:
         cluster = self.ledger.cluster
         lost = sum(lost_work(cluster, claim, self._mode, cluster.now) for claim in victims)
-        return float(lost), *self.harm(victims)[1:]
+        return float(lost), len(victims), sum(claim.age(self.now) for claim in victims)
 
     def _fate(self, claim: Claim) -> Fate:
         return self._drainer.fate(claim) or "move"
@@ -120,10 +107,10 @@ class Clearer(Best):
         ledger, effort = self.ledger, self._drainer.effort
         if not (moving := [claim for claim in victims if self._fate(claim) == "move"]):
             return {}
-        if not effort.spend(len(victims)):
+        if not effort.spend(len(victims) + len(ledger.nodes) // 16):
             self.is_exhaustive = False
             return None
-        node = ledger.nodes[victims[0].agent]
+        node = self._home(victims)
         with ledger.trial():
             for claim in victims:
                 ledger.evict(claim.id)

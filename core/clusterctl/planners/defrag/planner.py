@@ -27,9 +27,11 @@ from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.packing import pack
 from clusterctl.planners.checker.defrag import apply_defrag
 from clusterctl.planners.defrag.clearing import Clearer, Clearing
+from clusterctl.planners.defrag.homes import Homes
 from clusterctl.planners.defrag.refusals import hopeless, in_doubt, no_way, over_limit
 from clusterctl.planners.drain.blockers import judge, optimistic
 from clusterctl.planners.drain.cautions import cautions
+from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.holds import holds
 from clusterctl.planners.drain.planner import plan_drain
 from clusterctl.planners.drain.result import DrainResult
@@ -38,7 +40,6 @@ from clusterctl.planners.growth import copy_machine, with_machines
 from clusterctl.planners.timing.stopping import loses_work, lost_work
 
 _MOST_PLANNED = 3
-_STEPS_A_MACHINE = 500
 
 
 class Candidate(NamedTuple):
@@ -118,6 +119,7 @@ class _Question:
         self._looks_around = (job.gang and job.pending > 1) or drainer.is_entangled(self._instance)
         self._is_exhaustive = not (job.gang and job.pending > 1)
         self._effort = drainer.effort.left
+        self._homes = Homes(drainer)
 
     def answer(self) -> DefragResult:
         job, drainer = self._job, self._drainer
@@ -176,7 +178,7 @@ class _Question:
     # Single claims
 
     def _by_clearing(self, machines: Sequence[str], lossy: bool) -> DefragResult | None:
-        clearer = Clearer(self._drainer, self._mode, lossy)
+        clearer = Clearer(self._drainer, self._homes, self._mode, lossy)
         nodes = self._drainer.nodes_of(machines)
         with closing(clearer.clearings(self._job.id, nodes)) as clearings:
             for clearing in clearings:
@@ -253,15 +255,18 @@ class _Question:
     def _might_do(self, machine: str) -> bool:
         """Whether the machine is worth a plan of its own, which takes far longer than this."""
         drainer = self._drainer
-        if holds(drainer, [machine]):
+        claims, fates = drainer.evictees([machine])
+        homeless = (c for c in claims if fates[c.id] == "move" and not self._homes.might_take(c))
+        can_find_more = self._cluster.pools or concedes(drainer)
+        if holds(drainer, [machine]) or (not can_find_more and any(homeless)):
             return False
         with self._ledger.trial():
-            for claim in drainer.evictees([machine])[0]:
+            for claim in claims:
                 self._ledger.evict(claim.id)
             # Its own claims, once they are elsewhere, can be the neighbours that the job needs.
             if not self._landing(machine) and not self._ledger.shape(self._job.id).is_ordered:
                 return False
-        drainer.effort.spend(_STEPS_A_MACHINE)
+        drainer.effort.spend(len(claims) * len(drainer.nodes) // 4)
         room = judge(drainer, [machine]).verdict
         self._is_exhaustive &= room is not Verdict.UNDECIDED
         return room is Verdict.OK or bool(self._cluster.pools)

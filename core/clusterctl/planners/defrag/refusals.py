@@ -15,6 +15,7 @@ from clusterctl.planners.drain.wave import Drainer
 from clusterctl.scheduling.accounts import Accounts
 
 _MOST_EXPLAINED = 3
+_LARGE = 500
 _STEPS_TO_EXPLAIN = 50_000
 
 
@@ -78,7 +79,9 @@ def no_way(drainer: Drainer, job: Job, machines: Sequence[str], is_proved: bool)
         message, fix = "None of the selected machines could hold it", f"{fix}, or select others."
     rule = "no-room" if is_proved else "search"
     blockers = [Blocker(rule, job.id, f"{message}. As things are, it is {found}.", fix)]
-    for machine in machines[:_MOST_EXPLAINED]:
+    # Each fix is tried on the whole cluster.
+    most = _MOST_EXPLAINED if len(drainer.nodes) < _LARGE else 1
+    for machine in machines[:most]:
         with drainer.effort.granted(_STEPS_TO_EXPLAIN):
             for blocker in explain(drainer, [machine], judge(drainer, [machine]).verdict):
                 blockers.append(blocker._replace(message=f"On {machine}: {blocker.message}"))
