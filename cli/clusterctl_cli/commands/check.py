@@ -45,7 +45,7 @@ def _list_option(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
 @click.command(epilog="\b\nRules:\n" + view.rule_list())
 @click.option(
     "--survive",
-    type=click.IntRange(0, 1_000_000),
+    type=click.IntRange(min=0),
     default=0,
     metavar="N",
     help="Also check that the work finds a place after any N losses.",

@@ -5,7 +5,9 @@ from collections.abc import Collection, Hashable, Iterable
 from clusterctl.model.constraints import Peers, Spread
 from clusterctl.model.fields import EMPTY
 from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.resources import excess
 from clusterctl.placement.ledger import Ledger
+from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
 
 Clan = frozenset[str]
@@ -58,3 +60,12 @@ def without_peers(ledger: Ledger, claim: Claim) -> Shape:
     job = ledger.jobs[claim.job]
     loner = job._replace(id="", max_per=EMPTY, affinity=(), anti_affinity=(), spread=())
     return Shape(loner, ledger.cluster.role_of(job), claim, ledger.dimensions)
+
+
+def is_cornered(ledger: Ledger, shape: Shape, nodes: Iterable[Node]) -> bool:
+    """Whether every agent is too small or against its rules, so that freeing room cannot help."""
+    sizeless = shape.checked_by(ledger.checks(shape)[1:])
+    return not any(
+        ledger.fits(sizeless, node, True) and not excess(shape.resources, node.agent.resources)
+        for node in nodes
+    )

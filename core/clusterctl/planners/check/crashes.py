@@ -100,8 +100,8 @@ class Crashes:
 
     @contextmanager
     def _scene(self, lost: Sequence[Domain], added: Sequence[Addition]) -> Iterator[list[Node]]:
-        """The ledger just after the loss. The agents stay listed, as they do in Kubernetes."""
-        ledger, nodes = self.ledger, self._nodes
+        """The agents that outlive the loss. The others stay in the ledger, as in Kubernetes."""
+        ledger = self.ledger
         with ledger.trial():
             dead = [node for domain in lost for node in domain.nodes]
             for node in self._down + dead:
@@ -110,11 +110,11 @@ class Crashes:
             for node in dead:
                 ledger.set_state(node.id, "down")
             new = [node for addition in added for node in self.add(addition, lost)]
-            yield nodes + new if new else nodes
+            yield [node for node in self._nodes if node.state != "down"] + new
 
     @contextmanager
     def aftermath(self, crash: Crash) -> Iterator[list[Node]]:
-        """The ledger, and its agents, with all but the stranded claims placed."""
+        """The agents that are left, with all but the stranded claims placed."""
         with self._scene(crash.lost, crash.added + crash.extra) as nodes:
             for claim in crash.placed:
                 self.ledger.place(claim)

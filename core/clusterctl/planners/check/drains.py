@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import MACHINE
 from clusterctl.model.jobs import Claim
-from clusterctl.model.verdicts import Progress, Verdict
+from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict
+from clusterctl.placement.nodes import Node
 from clusterctl.placement.reasons import Rule
 from clusterctl.planners.check.budgets import workloads
+from clusterctl.planners.check.clans import is_cornered
 from clusterctl.planners.check.domains import domains
 from clusterctl.planners.check.probes import Probe, for_check
 from clusterctl.planners.check.refuges import hard_jobs
@@ -26,8 +28,9 @@ _MOST_TOO_LARGE = 10
 """If more workloads than this are too large for any gap, the cause is that the cluster is full."""
 _MOST_FIXES = 20
 _STEPS_TO_EXPLAIN = 50_000
-_AGENTS_TO_SURVEY = 300_000
-"""Each diagnosis asks every agent for its reasons, so a large cluster gets fewer."""
+_STEPS_TO_REPLAN = 10_000
+_AGENTS_TO_SURVEY = 200_000
+"""Explaining a shortage asks every agent for its reasons, so a large cluster gets fewer."""
 
 
 @dataclass
@@ -36,12 +39,13 @@ class _Cause:
     """The first that it blocks. The message and the fix are worked out for this one."""
     shortage: Shortage
     others: Sequence[Shortage]
+    only_room: bool
     machines: dict[str, None] = field(default_factory=dict)
 
 
 def undrainable(cluster: Cluster, effort: int, progress: Progress) -> Iterator[Finding]:
     progress("counting refuges", 0, 0)
-    rounds = _Rounds(Probe(cluster, effort))
+    rounds = _Rounds(cluster, effort)
     suspects = rounds.suspects()
     for done, machine in enumerate(suspects):
         progress("draining each machine", done, len(suspects))
@@ -53,10 +57,13 @@ def undrainable(cluster: Cluster, effort: int, progress: Progress) -> Iterator[F
 class _Rounds:
     """Tries one machine after another, and keeps the causes."""
 
-    def __init__(self, probe: Probe) -> None:
-        self._probe, self._drainer, self._cluster = probe, probe.drainer, probe.cluster
+    def __init__(self, cluster: Cluster, effort: int) -> None:
+        self._cluster, self._probe = cluster, Probe(cluster, effort)
+        self._drainer = self._probe.drainer
         self._leaving = [c.id for c in self._cluster.claims.values() if c.phase == "terminating"]
-        self._diagnoses = max(30, _AGENTS_TO_SURVEY // len(self._cluster.agents))
+        self._surveys = max(40, _AGENTS_TO_SURVEY // len(self._cluster.agents))
+        self._patience = max(effort, DEFAULT_EFFORT)
+        """Steps for the machines that are not fine. Each of their claims asks every agent."""
         self._causes: dict[str, _Cause] = {}
         self._plain: dict[tuple[str, str], tuple[Finding, list[str]]] = {}
 
@@ -81,9 +88,13 @@ class _Rounds:
                 finding = Finding(CheckRule.UNDRAINABLE, name, message, fix, ("budgets", name))
                 self._plain["budgets", name] = finding, []
             self._plain["budgets", hold.subject][1].append(machine)
+        if self._patience < 0:
+            self._note(_OUT_OF_EFFORT, machine)
+            return
         attempt = self._probe.room([machine])
         if attempt.verdict is Verdict.OK:
             return
+        self._patience -= len(attempt.stranded) * len(self._cluster.agents) // 4
         if self._leaving and self._drains_once_settled(machine):
             self._note(_WAITING_FOR_ROOM, machine)
         elif attempt.verdict is Verdict.UNDECIDED:
@@ -105,31 +116,43 @@ class _Rounds:
     def _blame(self, machine: str, attempt: Attempt) -> None:
         names = workloads(self._cluster, (claim.job for claim in attempt.stranded))
         known = [name for name in names if name in self._causes]
-        if self._diagnoses > 0 and (self._cluster.pools or not names or known != names):
-            self._diagnoses -= 1
+        if self._cluster.pools and not self._fails_with_pools(machine):
+            return
+        if self._is_full() and not any(map(self._is_cornered, attempt.stranded)):
+            known = self._too_large()[:1]
+        elif self._surveys > 0 and (not names or known != names):
             known = self._diagnose(machine)
-        elif not known and (self._cluster.pools or _ROOM not in self._causes):
-            self._note(_OUT_OF_EFFORT if self._cluster.pools else _UNEXPLAINED, machine)
-        elif not known:
-            known = [_ROOM]
+        if not known:
+            self._note(_UNEXPLAINED, machine)
         for name in known:
             self._causes[name].machines[machine] = None
 
+    def _fails_with_pools(self, machine: str) -> bool:
+        self._patience -= _STEPS_TO_REPLAN + len(self._cluster.claims)
+        verdict = self._probe.plan([machine]).verdict
+        if verdict is Verdict.UNDECIDED:
+            self._note(_OUT_OF_EFFORT, machine)
+        return verdict is Verdict.FAIL
+
     def _diagnose(self, machine: str) -> list[str]:
-        if self._cluster.pools:
-            verdict = self._probe.plan([machine]).verdict
-            if verdict is Verdict.UNDECIDED:
-                self._note(_OUT_OF_EFFORT, machine)
-            if verdict is not Verdict.FAIL:
-                return []
         with optimistic(self._drainer), self._drainer.effort.granted(_STEPS_TO_EXPLAIN):
             found = shortages(self._drainer, [machine], Verdict.FAIL)
+        self._surveys -= len(found)
         names = [self._subject(shortage) for shortage in found]
         for name, shortage in zip(names, found, strict=True):
-            self._causes.setdefault(name, _Cause(machine, shortage, found))
-        if not names:
-            self._note(_UNEXPLAINED, machine)
+            if name not in self._causes:
+                cornered = any(map(self._is_cornered, shortage.claims))
+                only_room = shortage.rule in _ROOM_RULES and not cornered
+                self._causes[name] = _Cause(machine, shortage, found, only_room)
         return names
+
+    def _is_cornered(self, claim: Claim) -> bool:
+        ledger = self._drainer.ledger
+        return is_cornered(ledger, ledger.shape_of(claim), self._elsewhere(claim))
+
+    def _elsewhere(self, claim: Claim) -> Iterator[Node]:
+        home = self._drainer.machine_of(claim)
+        return (node for node in self._drainer.nodes if node.agent.machine != home)
 
     def _subject(self, shortage: Shortage) -> str:
         """Among claims that only crowd each other out, chance picks the one left over."""
@@ -139,11 +162,15 @@ class _Rounds:
         return self._cluster.jobs[claims[0].job].lasting_name
 
     def _fits_alone(self, claim: Claim) -> bool:
-        ledger, home = self._drainer.ledger, self._drainer.machine_of(claim)
-        shape = ledger.shape_of(claim)
-        return any(
-            ledger.fits(shape, n, True) and n.agent.machine != home for n in self._drainer.nodes
-        )
+        ledger = self._drainer.ledger
+        return any(ledger.fits(ledger.shape_of(claim), n, True) for n in self._elsewhere(claim))
+
+    def _too_large(self) -> list[str]:
+        """The causes that are only a lack of room."""
+        return [name for name, cause in self._causes.items() if cause.only_room]
+
+    def _is_full(self) -> bool:
+        return len(self._too_large()) > _MOST_TOO_LARGE
 
     def findings(self) -> Iterator[Finding]:
         for finding, machines in self._plain.values():
@@ -165,9 +192,8 @@ class _Rounds:
             )
 
     def _merge_if_full(self) -> None:
-        large = [name for name, cause in self._causes.items() if cause.shortage.rule in _ROOM_RULES]
-        if len(large) > _MOST_TOO_LARGE:
-            causes = [self._causes.pop(name) for name in large]
+        if self._is_full():
+            causes = [self._causes.pop(name) for name in self._too_large()]
             room = self._causes.setdefault(_ROOM, causes[0])
             room.machines = {
                 machine: None for cause in (room, *causes) for machine in cause.machines

@@ -7,6 +7,7 @@ for one loss also serves any larger one whose further domains it neither empties
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from math import comb
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.verdicts import Effort, Progress, Verdict, no_progress
@@ -18,10 +19,13 @@ from clusterctl.planners.check.domains import Domain, domains
 from clusterctl.planners.check.refuges import hard_jobs
 from clusterctl.planners.growth import copy_machine
 
+_FEW_LOSSES = 10
+_LARGE_DOMAIN = 50
 _STEPS_PER_LOSS = 20
 _STEPS_PER_CLAIM = 3
 # Once the verdict is known, the search goes on only to name a worse loss.
-_MOST_FAILURES = 300
+_FAILURES_TIMES_AGENTS = 50_000
+_FEWEST_FAILURES = 20
 _STEPS_AFTER_FAILURE = 300_000
 
 _Loss = tuple[Domain, ...]
@@ -34,7 +38,14 @@ class Losses:
         ledger = Ledger(cluster)
         self.domains = domains(ledger, by)
         self.by, self.most = by, min(most, len(self.domains))
-        hard = hard_jobs(ledger, self.domains, self.most)
+        is_quicker_to_play = comb(len(self.domains), self.most) <= _FEW_LOSSES and any(
+            len(domain.nodes) > _LARGE_DOMAIN for domain in self.domains
+        )
+        hard = (
+            frozenset(ledger.jobs)
+            if is_quicker_to_play
+            else hard_jobs(ledger, self.domains, self.most)
+        )
         self.crashes = Crashes(ledger, hard, by)
         self.failed: list[Crash] = []
         self.open: list[Crash] = []
@@ -45,7 +56,7 @@ class Losses:
         holding, self._others = self._split(hard)
         holding.sort(key=lambda domain: -len(self.crashes.displaced([domain])))
         copied = {addition.like for addition in self.crashes.reserve.machines}
-        self._classes = alike(ledger, holding, hard, copied) if holding else []
+        self._classes = alike(ledger, holding, hard, copied)
 
     def _split(self, hard: frozenset[str]) -> tuple[list[Domain], dict[str, Domain]]:
         """The domains that hold a claim of a hard job, and for each other agent, its domain."""
@@ -68,12 +79,20 @@ class Losses:
             return Verdict.FAIL
         return Verdict.OK if self.covered and not self.open else Verdict.UNDECIDED
 
+    def shortfalls(self) -> list[Crash]:
+        """The losses that left claims without a place: the proved ones first, then the worst."""
+        crashes = [crash for crash in self.failed + self.open if crash.stranded]
+        return sorted(crashes, key=lambda c: (c.verdict is not Verdict.FAIL, -len(c.stranded)))
+
     def run(self, effort: Effort, progress: Progress = no_progress, worst: bool = True) -> "Losses":
         """Without `worst`, stop at the first failure."""
+        many = max(
+            _FEWEST_FAILURES, _FAILURES_TIMES_AGENTS // max(100, len(self.crashes.ledger.nodes))
+        )
         for size in range(self.most + 1):
             # Single losses are linear work, so like greedy packing they are always tried.
             free = size < 2
-            quota = len(self.failed) + (_MOST_FAILURES if worst else 1)
+            quota = len(self.failed) + (many if worst else 1)
             for loss in _choices(self._classes, size):
                 progress(f"losing {counted(size, self.by)}", self.played, 0)
                 self._cover(loss, effort, free)
@@ -117,7 +136,7 @@ class Losses:
             self.failed.append(crash)
             effort.left = min(effort.left, _STEPS_AFTER_FAILURE)
         elif crash.verdict is Verdict.UNDECIDED:
-            self.open.append(crash._replace(placed=()))
+            self.open.append(crash if crash.stranded else crash._replace(placed=()))
         return crash
 
 

@@ -75,6 +75,8 @@ class _Refuges:
         self._others = [(d, amount, blow.demand[d] - amount + 1) for d, amount in shape.demand]
         self._claims = blow.claims
         self.purse = _WHOLE * max(1, len(shape.demand) + slots)
+        self.hopeless = False
+        """All of them together have proved too few."""
         self._found: list[tuple[int, Node]] = []
         self._search = self._fitting(ledger, shape, nodes)
 
@@ -176,7 +178,7 @@ class _Prover:
         closed = blow.machines + min(spoilers, blow.claims - 1)
         # Any subset of the refuges makes a proof, so start with a few.
         count = 2 * closed + 8
-        while True:
+        while not refuges.hopeless:
             found = refuges.first(count)
             usable = found
             for check in narrow:
@@ -185,8 +187,12 @@ class _Prover:
             if len(costs) >= blow.machines + blow.claims or sum(costs[closed:]) >= refuges.purse:
                 return True
             if len(found) < count:
+                few = len(found) < blow.machines + blow.claims
+                left = sorted([cost for cost, _ in found], reverse=True)[blow.machines :]
+                refuges.hopeless = few and sum(left) < refuges.purse
                 return False
             count *= 2
+        return False
 
 
 def _cell(node: Node, keys: Sequence[str]) -> _Cell:

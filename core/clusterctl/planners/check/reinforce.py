@@ -8,14 +8,15 @@ from itertools import count, islice
 from clusterctl.model.agents import Agent
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import MACHINE
-from clusterctl.model.jobs import Claim, Job
+from clusterctl.model.jobs import Job
 from clusterctl.model.plans import Addition
 from clusterctl.model.resources import show, total
 from clusterctl.model.verdicts import Effort, Progress
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.nodes import Node
 from clusterctl.planners.check.clans import noticed_keys
-from clusterctl.planners.check.crashes import Crash
+from clusterctl.planners.check.crashes import Crash, Crashes
+from clusterctl.planners.check.domains import demand
 from clusterctl.planners.check.losses import Losses
 from clusterctl.planners.check.rules import sentence
 from clusterctl.planners.growth import distinct, with_machines
@@ -24,9 +25,44 @@ _ZONE_LABELS = ("zone", "topology.kubernetes.io/zone")
 _ON_TRIAL = "\0"
 _MOST_KINDS = 40
 _MOST_CURES = 20
+_MOST_TO_TRIM = 12
+_CLAIMS_PER_BATCH = 20
 _STEPS_PER_CURE = 20_000
+_STEPS_PER_TRIAL = 500_000
 _CLAIMS_TO_RECHECK = 600_000
 """Each full trial reads every claim, so a large cluster gets fewer trials."""
+
+
+class _Extension:
+    """The stranded claims of one loss, as machines are added to the ledger for them."""
+
+    def __init__(self, crashes: Crashes, crash: Crash, nodes: Sequence[Node]) -> None:
+        self._crashes, self._lost, self._nodes = crashes, crash.lost, list(nodes)
+        self.left = list(crash.stranded)
+
+    def gain(self, like: str) -> float:
+        """The share of what is left that one copy of the machine would take."""
+        ledger = self._crashes.ledger
+        with ledger.trial():
+            self._fill([Addition(_ON_TRIAL, like)])
+            taken = [claim for claim in self.left if claim.id in ledger.claims]
+        sizes = zip(demand(ledger, taken), demand(ledger, self.left), strict=True)
+        shares = [part / whole for part, whole in sizes if whole]
+        return sum(shares) / len(shares) if any(shares) else len(taken) / len(self.left)
+
+    def add(self, added: list[Addition]) -> list[Addition]:
+        self._nodes += self._fill(added)
+        self.left = [claim for claim in self.left if claim.id not in self._crashes.ledger.claims]
+        return added
+
+    def _fill(self, added: Sequence[Addition]) -> list[Node]:
+        crashes = self._crashes
+        new = [node for addition in added for node in crashes.add(addition, self._lost)]
+        # Under spread and affinity, a claim on a new machine can open an old one to the next.
+        ordered = any(crashes.ledger.shape_of(claim).is_ordered for claim in self.left)
+        while crashes.settle(self.left, self._nodes + new if ordered else new) and ordered:
+            pass
+        return new
 
 
 class Reinforcer:
@@ -34,7 +70,7 @@ class Reinforcer:
         self._search, self._losses, self._by = search, losses, search.by
         self._effort, self._progress = effort, progress
         self._cluster = cluster = search.crashes.ledger.cluster
-        self._trials = max(4, min(100, _CLAIMS_TO_RECHECK // (1 + len(cluster.claims))))
+        self._trials = max(5, min(100, _CLAIMS_TO_RECHECK // (1 + len(cluster.claims))))
         taken = {*cluster.machines, *cluster.agents}
         self._names = (name for n in count(1) if (name := f"added-{n}") not in taken)
         self._distinct: dict[frozenset[str], list[str]] = {}
@@ -46,7 +82,9 @@ class Reinforcer:
         if self._trials < 0:
             return None
         self._progress("trying fixes", 0, 0)
-        return Losses(cluster, self._losses, self._by).run(Effort(self._effort), worst=worst)
+        return Losses(cluster, self._losses, self._by).run(
+            Effort(min(self._effort, _STEPS_PER_TRIAL)), worst=worst
+        )
 
     def _passes(self, search: Losses | None) -> bool:
         """Unmodelled rules may keep a question open that no machine can close."""
@@ -68,8 +106,10 @@ class Reinforcer:
                 more += cure
             added += more
             search = self._trial(self._grown(added), worst=True)
-            failed = sorted(search.failed, key=lambda c: -len(c.stranded)) if search else ()
-        return self._trimmed(added) if self._passes(search) else ()
+            failed = search.shortfalls() if search else ()
+        if not self._passes(search):
+            return ()
+        return self._trimmed(added) if len(added) <= _MOST_TO_TRIM else tuple(added)
 
     def _grown(self, added: Sequence[Addition]) -> Cluster:
         """The new machines come on top of what the pools may add."""
@@ -96,41 +136,18 @@ class Reinforcer:
         if extra:
             crash = crashes.play(crash.lost, Effort(_STEPS_PER_CURE), extra)
         added: list[Addition] = []
-        with crashes.aftermath(crash) as present:
-            nodes, left = list(present), list(crash.stranded)
+        with crashes.aftermath(crash) as nodes:
+            site = _Extension(crashes, crash, nodes)
             kinds = self._kinds(search, crash)
-            while left:
-                gains = {like: self._gain(search, crash, like, left, nodes) for like in kinds}
+            while site.left:
+                gains = {like: site.gain(like) for like in kinds}
                 if not (kinds := [like for like in kinds if gains[like]]):
                     return None
-                added.append(Addition(next(self._names), max(kinds, key=gains.__getitem__)))
-                nodes += self._fill(search, crash, added[-1], left, nodes)
-                left = [claim for claim in left if claim.id not in crashes.ledger.claims]
+                like = max(kinds, key=gains.__getitem__)
+                # Half of what seems to be needed, so that a large shortfall takes few rounds.
+                number = max(1, min(int(0.5 / gains[like]), len(site.left) // _CLAIMS_PER_BATCH))
+                added += site.add([Addition(next(self._names), like) for _ in range(number)])
         return added
-
-    def _gain(
-        self, search: Losses, crash: Crash, like: str, left: Sequence[Claim], nodes: list[Node]
-    ) -> int:
-        ledger = search.crashes.ledger
-        with ledger.trial():
-            self._fill(search, crash, Addition(_ON_TRIAL, like), left, nodes)
-            return sum(claim.id in ledger.claims for claim in left)
-
-    def _fill(
-        self,
-        search: Losses,
-        crash: Crash,
-        addition: Addition,
-        left: Sequence[Claim],
-        nodes: list[Node],
-    ) -> list[Node]:
-        crashes = search.crashes
-        new = crashes.add(addition, crash.lost)
-        ordered = any(crashes.ledger.shape_of(claim).is_ordered for claim in left)
-        # Under spread and affinity, a claim on the new machine can open an old one to the next.
-        while crashes.settle(left, nodes + new if ordered else new) and ordered:
-            pass
-        return new
 
     def _kinds(self, search: Losses, crash: Crash) -> list[str]:
         """One machine of each kind that the stranded claims can tell apart, the smallest first."""
@@ -151,9 +168,7 @@ class Reinforcer:
 
     # Words
 
-    def advice(
-        self, added: Sequence[Addition], workload: str | None, claims: Sequence[Claim]
-    ) -> str:
+    def advice(self, added: Sequence[Addition], workload: str | None) -> str:
         """The fixes that worked, for one cause."""
         fixes = [*self._looser(workload)] if workload else []
         if added:

@@ -16,6 +16,7 @@ from clusterctl.placement.budgets import Budgets, is_available
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.survey import Survey, survey
 from clusterctl.planners.check.budgets import workloads
+from clusterctl.planners.check.clans import is_cornered
 from clusterctl.planners.check.crashes import Crash
 from clusterctl.planners.check.domains import Domain, demand, orphans
 from clusterctl.planners.check.losses import Losses
@@ -65,11 +66,12 @@ def survive(
         return result._replace(headroom=headroom, needs_pools=search.needs_pools), findings
     if search.verdict is Verdict.UNDECIDED:
         return result, [*findings, _undecided(search, subject)]
-    failed = sorted(search.failed, key=lambda crash: -len(crash.stranded))
+    shortfalls = search.shortfalls()
+    failed = [crash for crash in shortfalls if crash.verdict is Verdict.FAIL]
     reinforcer = Reinforcer(search, losses, effort, progress)
-    added = reinforcer.machines(failed)
+    added = reinforcer.machines(shortfalls)
     for name, cause in _causes(search, failed).items():
-        fix = reinforcer.advice(added, name, cause.claims)
+        fix = reinforcer.advice(added, name)
         findings.append(_failure(search, subject, name, cause, fix))
     lost = tuple(domain.name for domain in failed[0].lost)
     return result._replace(lost=lost, stranded=failed[0].stranded, additions=added), findings
@@ -83,19 +85,17 @@ def _causes(search: Losses, failed: Sequence[Crash]) -> dict[str | None, _Cause]
     """Each workload that its own rules leave nowhere to go, and under None, the lack of room."""
     ledger = search.crashes.ledger
     causes: dict[str | None, _Cause] = {}
-    seen: set[str] = set()
     for crash in failed:
-        if len(causes) >= _MOST_CAUSES or seen.issuperset(claim.job for claim in crash.stranded):
+        names = workloads(ledger.cluster, {claim.job for claim in crash.stranded})
+        if len(causes) >= _MOST_CAUSES or all(name in causes for name in names):
             continue
-        seen.update(claim.job for claim in crash.stranded)
-        with search.crashes.aftermath(crash) as nodes:
-            alive = [node for node in nodes if node.state != "down"]
+        with search.crashes.aftermath(crash) as alive:
+            shapes = {ledger.shape_of(claim) for claim in crash.stranded}
+            cornered = {shape for shape in shapes if alive and is_cornered(ledger, shape, alive)}
             groups: dict[str | None, list[Claim]] = {}
             for claim in crash.stranded:
-                shape = ledger.shape_of(claim)
-                sizeless = shape.checked_by(ledger.checks(shape)[1:])
-                cornered = alive and not any(ledger.fits(sizeless, node, True) for node in alive)
-                groups.setdefault(shape.job.lasting_name if cornered else None, []).append(claim)
+                own = (shape := ledger.shape_of(claim)) in cornered
+                groups.setdefault(shape.job.lasting_name if own else None, []).append(claim)
             for name, claims in groups.items():
                 if name not in causes and len(causes) < _MOST_CAUSES:
                     refusal = survey(ledger, ledger.shape_of(claims[0]), alive)
