@@ -6,6 +6,7 @@ import yaml
 
 from clusterctl.formats.documents import Document
 from clusterctl.formats.loader import load, loads
+from clusterctl.formats.yunikorn import holds_queues
 from clusterctl.formats.yunikorn.config import review
 from clusterctl.model.clock import SECOND
 from clusterctl.model.errors import InputError
@@ -64,6 +65,19 @@ def test_check_lists_every_error_and_other_commands_stop_at_the_first():
     stopped = run("status", "-f", BROKEN)
     assert stopped.status == 2
     assert "broken.yaml:7" in stopped.err and "3 more errors" in stopped.err
+
+
+@pytest.mark.parametrize(
+    ("text", "is_one"),
+    [
+        ("# queues\n---\n  checksum: x\n  partitions: []", True),
+        ("{partitions: []}", True),
+        ("kind: KafkaTopic\nspec:\n  partitions: 3", False),
+        ("agents:\n- id: a\n  labels:\n    queues.yaml: x", False),
+    ],
+)
+def test_it_is_recognised_by_its_top_level(text, is_one):
+    assert holds_queues(Document("file", text)) is is_one
 
 
 def test_queues_become_roles():

@@ -6,7 +6,7 @@ from typing import Any
 
 from clusterctl.formats.documents import Document, Imported, ImportOptions
 
-_PARTITIONS = re.compile(r"""^(?:\{\s*| {0,8})["']?partitions["']? *:""", re.MULTILINE)
+_FIRST_LINE = re.compile(r"^( *)(?!---|%)[^\s#]", re.MULTILINE)
 _EMBEDDED = re.compile(r"""^ +["']?queues\.yaml["']? *:""", re.MULTILINE)
 _DUMP_KEYS = frozenset({"nodes", "queues", "applications", "apps"})
 _REPLY_KEYS = frozenset({"nodeID", "nodesInfo", "applicationID", "queuename", "clusterId"})
@@ -14,10 +14,16 @@ _REPLY_KEYS = frozenset({"nodeID", "nodesInfo", "applicationID", "queuename", "c
 
 def holds_queues(document: Document) -> bool:
     """Whether the file is a queues.yaml, bare or in its ConfigMap."""
-    if document.json is None:
-        found = _PARTITIONS.search(document.text) or _EMBEDDED.search(document.text)
-        return bool(found) and not document.has_key("agents")
-    return not _is_dump(document) and any(map(_is_configuration, document.json))
+    if document.json is not None:
+        return not _is_dump(document) and any(map(_is_configuration, document.json))
+    text = document.text
+    if "queues.yaml" in text and _EMBEDDED.search(text):
+        return not document.has_key("agents")
+    if "partitions" not in text or not (first := _FIRST_LINE.search(text)):
+        return False
+    # Only at the top level: other things have partitions too.
+    key = rf"""^{first[1]}(?:\{{\s*)?["']?partitions["']? *:"""
+    return bool(re.search(key, text, re.MULTILINE))
 
 
 def recognises(document: Document) -> bool:
