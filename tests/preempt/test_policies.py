@@ -9,9 +9,13 @@ import pytest
 from clusterctl.model.cluster import by_id
 from clusterctl.model.roles import Framework, Role
 from clusterctl.model.slots import PolicyName, PreemptPolicy
+from clusterctl.placement.ledger import Ledger
 from clusterctl.planners.checker.preempt import apply_preempt
+from clusterctl.planners.preempt.attempts import attempt
 from clusterctl.planners.preempt.planner import plan_preempt
 from clusterctl.planners.preempt.revalidation import revalidate
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.registry import make_policy
 from support.preemption import small_cluster
 
 POLICIES = {name: PreemptPolicy(name) for name in get_args(PolicyName)}
@@ -56,3 +60,16 @@ def test_every_instance_is_accounted_for_and_a_plan_survives_validation(policy):
         assert cluster.claims.keys() - after.claims.keys() == {v.claim for v in result.victims}, (
             seed
         )
+
+
+@pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
+def test_jobs_that_differ_only_in_name_get_the_slots_that_they_would_get_apart(policy):
+    def slots(cluster, labels):
+        job = cluster.jobs["w0"]._replace(gang=False, pending=1)
+        twins = [job._replace(id=f"t{n}", labels={"x": label}) for n, label in enumerate(labels)]
+        ledger = Ledger(replace(cluster, jobs={**cluster.jobs, **by_id(twins)}))
+        return attempt(SlotFinder(make_policy(ledger, policy)), twins).taken
+
+    for seed in range(30):
+        cluster = untidy_cluster(seed)
+        assert slots(cluster, "aaa") == slots(cluster, "abc"), seed

@@ -8,8 +8,8 @@ from clusterctl.model.jobs import Job
 from clusterctl.model.slots import Slot
 from clusterctl.model.verdicts import Progress, no_progress
 from clusterctl.placement.ledger import Ledger
-from clusterctl.scheduling.preemption.finder import SlotFinder
-from clusterctl.scheduling.preemption.policy import Harm
+from clusterctl.scheduling.preemption.finder import Search, SlotFinder
+from clusterctl.scheduling.preemption.policy import Harm, Policy
 
 
 class OutOfEffortError(Exception):
@@ -40,12 +40,12 @@ def in_turn(jobs: Iterable[Job]) -> list[Job]:
     )
 
 
-def serve(finder: SlotFinder, job: Job) -> Attempt:
+def serve(search: Search, policy: Policy) -> Attempt:
     """Take as many of the job's slots as there are, gang or not, and leave them in the ledger."""
-    search = finder.search(job.id)
+    job = search.request.job
     taken: list[Taken] = []
     while len(taken) < job.pending and (found := search.cheapest()):
-        harm = finder.policy.harm(found.victims)
+        harm = policy.harm(found.victims)
         taken.append(Taken(search.take(found), harm))
     missing = job.pending - len(taken)
     return Attempt(taken, {job.id: missing} if missing else {}, not search.request.cut_short)
@@ -56,11 +56,18 @@ def attempt(finder: SlotFinder, jobs: Sequence[Job], progress: Progress = no_pro
     taken: list[Taken] = []
     unplaced: dict[str, int] = {}
     exact = True
+    search: Search | None = None
+    singled_out = _singled_out(finder.ledger) if len(jobs) > 1 else set()
     with finder.ledger.trial():
         for done, job in enumerate(jobs):
             progress("finding slots", done, len(jobs))
+            # A batch queue has thousands of jobs in a row that differ only in name.
+            if search and _are_twins(search.request.job, job, singled_out):
+                search = search.pass_to(job.id)
+            else:
+                search = finder.search(job.id)
             with finder.ledger.trial() as trial:
-                served = serve(finder, job)
+                served = serve(search, finder.policy)
                 exact &= served.exact
                 if job.gang and served.unplaced:
                     unplaced[job.id] = job.pending
@@ -69,6 +76,20 @@ def attempt(finder: SlotFinder, jobs: Sequence[Job], progress: Progress = no_pro
             taken += served.taken
             unplaced |= served.unplaced
     return Attempt(taken, unplaced, exact)
+
+
+def _singled_out(ledger: Ledger) -> set[str]:
+    """The jobs that an agent or another job names."""
+    return {*ledger.relations.shunned_by}.union(*(n.agent.ranks for n in ledger.nodes.values()))
+
+
+def _are_twins(one: Job, other: Job, singled_out: set[str]) -> bool:
+    if one.gang or one.max_per or one.affinity or one.anti_affinity or one.spread:
+        return False
+    renamed = one._replace(
+        id=other.id, workload=other.workload, submitted=other.submitted, pending=other.pending
+    )
+    return renamed == other and singled_out.isdisjoint((one.id, other.id))
 
 
 def is_entangled(ledger: Ledger, job: Job) -> bool:

@@ -69,7 +69,7 @@ def blockers(
 def _blocker(finder: SlotFinder, fixes: Fixes, job: Job, ahead: int) -> Blocker:
     finder.effort = Effort(TRIAL_EFFORT)
     with finder.ledger.trial():
-        used = [each.slot.agent for each in serve(finder, job).taken]
+        used = [each.slot.agent for each in serve(finder.search(job.id), finder.policy).taken]
         request = finder.request(job.id)
         refusals = {n.id: _refusal(finder, request, n) for n in finder.ledger.nodes.values()}
         note = _guarantee_note(finder.policy, job)

@@ -197,6 +197,13 @@ class Search:
             queue.refresh(self._nodes[agent] for agent in changed if agent in self._nodes)
         return slot
 
+    def pass_to(self, job: str) -> "Search":
+        """Go on for another job, which neither the fit rule nor the policy can tell apart."""
+        self.request = self._finder.request(job)
+        for queue in filter(None, (self._vacant, self._any)):
+            queue.refresh(())
+        return self
+
     def _reaches_far(self, victims: list[Claim]) -> bool:
         """Whether the slot just taken can have opened agents other than its own."""
         shape = self.request.shape
