@@ -34,6 +34,17 @@ def is_healthy(pod):
     return condition(pod, "Ready").get("status") == "True" and not is_leaving(pod)
 
 
+def _state(event, pod):
+    node = pod["spec"].get("nodeName")
+    if not node:
+        return f"waits {condition(pod, 'PodScheduled').get('message', '')}"
+    if event == "DELETED":
+        return f"gone from {node}"
+    if is_leaving(pod):
+        return f"leaves {node} {condition(pod, 'DisruptionTarget').get('reason', '')}"
+    return f"{'ready' if is_healthy(pod) else 'starts'} on {node}"
+
+
 class Audit:
     """Counts healthy pods itself, from the API server's events. It trusts no budget's status."""
 
@@ -46,6 +57,7 @@ class Audit:
         """`budgets` are triples: a name, the apps covered, and how many must stay healthy."""
         self._budgets = budgets
         self.broken, self.preempted, self.evictions = set(), set(), 0
+        self.journal = []
 
     def see(self, event, pod):
         uid, self.changed = pod["metadata"]["uid"], time.monotonic()
@@ -54,6 +66,8 @@ class Audit:
             self.pods.pop(uid, None)
         else:
             self.pods[uid] = pod
+        if (state := _state(event, pod)) != (before and _state("", before)):
+            self.journal.append(f"{self.changed:.2f} {name_of(pod)} {state}\n")
         if condition(pod, "DisruptionTarget").get("reason") == "PreemptionByScheduler":
             self.preempted.add(name_of(pod))
         if before and is_healthy(before) and (event == "DELETED" or not is_healthy(pod)):

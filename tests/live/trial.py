@@ -125,6 +125,7 @@ class Trial:
         audit = self._watch()
         status, log = self._logged(name, ["bash", script, "bash", "-c", service], settings)
         self._stage.settle(self._scenario)
+        (self._folder / f"{name}-events.txt").write_text("".join(audit.journal))
         faults = [
             *sorted(audit.broken),
             *(f"{name_of(pod)} is Pending" for pod in self._stage.pending()),
