@@ -105,6 +105,29 @@ def test_a_spread_that_is_in_breach_cannot_simply_be_refilled():
     assert search(cluster, 1).verdict == "fail"
 
 
+def test_rivals_close_refuges_however_roomy():
+    assert search(fleet([100] * 3, [3], {"max_per": {"machine": 1}}), 1).verdict == "fail"
+
+
+def test_refuges_can_be_filled_in_different_resources():
+    # `wide` takes the cpus of birch and `deep` the mem of cedar, which leaves `small` nothing.
+    text = """
+    agents:
+      - {id: ash, resources: {cpus: 21, mem: 21}}
+      - {id: birch, resources: {cpus: 10, mem: 10}}
+      - {id: cedar, resources: {cpus: 10, mem: 10}}
+    jobs:
+      - {id: small, resources: {cpus: 1, mem: 1}}
+      - {id: wide, resources: {cpus: 10}, require: {machine: birch}}
+      - {id: deep, resources: {mem: 10}, require: {machine: cedar}}
+    claims:
+      - {id: small, job: small, agent: ash}
+      - {id: wide, job: wide, agent: ash}
+      - {id: deep, job: deep, agent: ash}
+    """
+    assert Losses(loads(text).cluster, 1, "machine").run(Effort()).verdict == "fail"
+
+
 @pytest.mark.parametrize(("spare", "verdict"), [(2, "fail"), (3, "ok")])
 def test_one_choice_stands_for_all_equal_machines(spare, verdict):
     found = search(fleet([1] * (200 + spare), [1] * 200), 3)

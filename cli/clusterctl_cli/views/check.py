@@ -103,7 +103,7 @@ def remarks(result: CheckResult) -> list[str]:
     lines = []
     if (survival := result.survival) and survival.verdict is Verdict.OK:
         loss = counted(survival.losses, survival.by)
-        lines.append(f"All the work finds a place after losing any {loss}")
+        lines.append(f"Every claim that must move finds a place after losing any {loss}")
         if survival.needs_pools:
             lines[-1] += ", counting on machines that the pools can add."
         elif survival.headroom:

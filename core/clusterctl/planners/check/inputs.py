@@ -42,7 +42,7 @@ def read_inputs(documents: Sequence[Document], options: ImportOptions) -> Inputs
     for notice in loaded.notices:
         if notice.rule == CheckRule.PARTIAL_DUMP and CheckRule.PARTIAL_DUMP in rules:
             fix = "Take the dump again, with every kind and namespace."
-            subject = notice.subject if notice.subject.isalpha() else "nodes"
+            subject = notice.subject if notice.subject in ("pods", "csinodes") else "nodes"
             place = Place(readable[0].file)
             findings.append(
                 Finding(CheckRule.PARTIAL_DUMP, subject, sentence(notice.message), fix, place=place)
