@@ -75,6 +75,8 @@ def test_work_never_crosses_partitions(dump):
 def test_what_does_not_add_up_is_named(dump):
     del dump["nodes"][0]["nodesInfo"][1]
     assert any("unlisted nodes" in n.message and "etl-2" in n.message for n in read(dump).notices)
+    dump["applications"][1]["partition"] = "other"
+    assert any(n.message.endswith("has no nodes: shop") for n in read(dump).notices)
 
 
 def test_a_field_of_the_wrong_type_names_its_record(dump):

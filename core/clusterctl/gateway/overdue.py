@@ -97,35 +97,30 @@ class Overdue:
             self.forget(ask)
         due = sorted(self._due.keys() & self._waits.keys(), key=lambda ask: ask.rank)
         self._due.clear()
-        now = self._clock.now
-        preempting, reserving = [], []
-        for ask in due:
-            wait = self._waits[ask]
-            reserves_at = wait.since + (0 if ask.spec.needs.required_node else RESERVATION_DELAY)
-            later = []
-            for asks, time in (
-                (reserving, reserves_at),
-                (preempting, self._preempts_at(ask, wait)),
-            ):
-                if time is not None and time > now:
-                    later.append(time)
-                elif time is not None:
-                    asks.append(ask)
-                    self._overdue[ask] = None
-            if later:
-                self._remind(ask, wait, min(later))
+        reserving = [ask for ask in due if self._has_come(ask, self._reserves_at(ask))]
+        preempting = [ask for ask in due if self._has_come(ask, self._preempts_at(ask))]
         victims = self._preempt(preempting) if preempting else []
         self._review_reservations(reserving)
         return victims
 
-    def _remind(self, ask: Ask, wait: _Wait, when: Instant) -> None:
-        if wait.timer and wait.timer.due == when:
-            return
-        if wait.timer:
-            wait.timer.cancel()
-        wait.timer = self._clock.at(when, self._due.setdefault, ask)
+    def _has_come(self, ask: Ask, time: Instant | None) -> bool:
+        """Whether it is time. If that is still to come, the request will be due again then."""
+        if time is None:
+            return False
+        if time <= self._clock.now:
+            self._overdue[ask] = None
+            return True
+        wait = self._waits[ask]
+        if wait.timer is None or not self._clock.now < wait.timer.due <= time:
+            if wait.timer:
+                wait.timer.cancel()
+            wait.timer = self._clock.at(time, self._due.setdefault, ask)
+        return False
 
     # Reservations
+
+    def _reserves_at(self, ask: Ask) -> Instant:
+        return self._waits[ask].since + (0 if ask.spec.needs.required_node else RESERVATION_DELAY)
 
     def _review_reservations(self, asks: list[Ask]) -> None:
         """Each request keeps a node that can still serve it, or takes the first that is open."""
@@ -181,7 +176,8 @@ class Overdue:
 
     # Preemption
 
-    def _preempts_at(self, ask: Ask, wait: _Wait) -> Instant | None:
+    def _preempts_at(self, ask: Ask) -> Instant | None:
+        wait = self._waits[ask]
         if wait.victims or ask.request is None:
             return None
         if ask.spec.needs.required_node:

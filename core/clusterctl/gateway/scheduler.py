@@ -6,7 +6,7 @@ from dataclasses import replace
 from clusterctl.formats.documents import Document
 from clusterctl.formats.yunikorn.config import review
 from clusterctl.formats.yunikorn.messages import Message, MessageReader, NodeAction
-from clusterctl.formats.yunikorn.names import DEFAULT_PARTITION, LARGEST, short_partition
+from clusterctl.formats.yunikorn.names import DEFAULT_PARTITION, LARGEST
 from clusterctl.formats.yunikorn.partitions import combine
 from clusterctl.formats.yunikorn.queues import Partition
 from clusterctl.formats.yunikorn.records import Record
@@ -40,12 +40,11 @@ class _Manager:
         self.partitions: dict[str, LivePartition] = {}
 
     def find(self, name: str) -> LivePartition | None:
-        is_foreign = name.startswith("[") and not name.startswith(f"[{self.id}]")
-        short = short_partition(name.removeprefix(f"[{self.id}]"))
-        return None if is_foreign else self.partitions.get(short)
+        """By its short name, or by its long one, which starts with this manager's id."""
+        return self.partitions.get(name.removeprefix(f"[{self.id}]") or DEFAULT_PARTITION)
 
     def partition(self, name: str) -> LivePartition:
-        if partition := self.partitions.get(name or DEFAULT_PARTITION) or self.find(name):
+        if partition := self.find(name):
             return partition
         raise RejectedError(f"there is no partition {name or DEFAULT_PARTITION}")
 
@@ -105,7 +104,7 @@ class Scheduler:
 
     # Configuration
 
-    def register(self, request: Message, between: Callable[[str], object] = str) -> None:
+    def register(self, request: Message, between: Callable[[str], None] | None = None) -> None:
         """`between` is given the id after the events of any wipe, and before all new ones."""
         rm_id = _rm_id(request)
         text = self._reader.configuration(request)
@@ -113,7 +112,8 @@ class Scheduler:
         if old := self._managers.get(rm_id):
             for partition in old.partitions.values():
                 partition.close()
-        between(rm_id)
+        if between:
+            between(rm_id)
         manager = self._managers[rm_id] = _Manager(rm_id, text)
         names = [partition.name for partition in config] or [DEFAULT_PARTITION]
         main = DEFAULT_PARTITION if DEFAULT_PARTITION in names else names[0]

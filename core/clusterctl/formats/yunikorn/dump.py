@@ -177,6 +177,8 @@ class _Part:
         for name, node in self._nodes.items():
             self._fill(name, node)
         for name, application in self._applications.items():
+            if not self._agents:
+                self._doubt("applications are in a partition that has no nodes", name)
             for allocation in application.records("allocations"):
                 agent = allocation.text("nodeId")
                 if agent in self._agents:
