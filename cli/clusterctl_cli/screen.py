@@ -28,6 +28,9 @@ class Styled(NamedTuple):
     style: str
 
 
+_WARNING = Styled("!", "yellow")
+
+
 class Bar(NamedTuple):
     """A cell that shows a share as a bar and a percentage."""
 
@@ -60,6 +63,12 @@ class Screen:
         for line in text.wrap(self._console, max(20, self.width - indent)):
             line.rstrip()
             self._console.print(_text(" " * indent) + line, soft_wrap=True)
+
+    def bullet(self, text: str, mark: Styled = _WARNING) -> None:
+        """An item of a list, whose later lines are indented."""
+        for number, line in enumerate(_text(text).wrap(self._console, max(20, self.width - 2))):
+            line.rstrip()
+            self._console.print(_text(" " if number else mark) + _text(" ") + line, soft_wrap=True)
 
     def note(self, text: str, indent: int = 0) -> None:
         self.line(Styled(text, "dim"), indent=indent)

@@ -52,7 +52,7 @@ def test_the_data_formats_agree(command):
     ("arguments", "words"),
     [
         ("drain ahs", "did you mean 'ash'"),
-        ("drain -l zone=est", "did you mean 'east'"),
+        ("drain -l zone=eastt", "did you mean 'east'"),
         ("drain -l zon=east", "did you mean 'zone'"),
         ("drain -l zone=(", "cannot read the selector"),
         ("drain", "--all"),

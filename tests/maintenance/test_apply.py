@@ -228,7 +228,7 @@ def test_a_plan_that_only_moves_claims_is_applied(tmp_path):
     plan, after, sample = (
         tmp_path / "plan.toml",
         tmp_path / "after.yaml",
-        SAMPLES / "fragmented.yaml",
+        SAMPLES / "split-gpus.yaml",
     )
     ((move,),) = result_of("drain", "--for", "fit", "-f", sample, "--save-plan", plan)["waves"][0][
         "steps"

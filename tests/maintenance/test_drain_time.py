@@ -198,7 +198,7 @@ def test_the_windows_of_a_roll_follow_one_another():
 
 
 def test_making_room_asks_for_part_of_an_agent():
-    snapshot = (SAMPLES / "fragmented.yaml").read_text()
+    snapshot = (SAMPLES / "split-gpus.yaml").read_text()
     jobs = "\n".join(f"- {{id: {job}, framework: f}}" for job in loads(snapshot).cluster.jobs)
     messages, _ = emitted(
         f"{snapshot}\n---\nframeworks: [{{id: f}}]\njobs:\n{jobs}", "drain", "--for", "fit"

@@ -57,7 +57,7 @@ def command(
         run.save_snapshot(lambda: after)
     run.show(
         lambda: view.drain_document(record, same, result),
-        lambda screen: view.show_drain(screen, record, same, result),
+        lambda screen: view.show_drain(screen, run.loaded.cluster, record, same, result),
     )
     run.finish(result.verdict)
 

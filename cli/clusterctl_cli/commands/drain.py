@@ -61,7 +61,7 @@ def command(run: Invocation, **given: Any) -> None:
     Example:
       clusterctl drain ash -f sample-clusters/small.yaml
       clusterctl drain --all --rolling -f sample-clusters/small.yaml
-      clusterctl drain --for fit -f sample-clusters/fragmented.yaml
+      clusterctl drain --for fit -f sample-clusters/split-gpus.yaml
 
     Exit status: 0 there is a plan, 1 it is proved that there is none, 3 undecided.
     """

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from clusterctl.model.cluster import Cluster
 from clusterctl.model.saved import SavedPlan
 from clusterctl.model.slots import PreemptPlan, Slot
 from clusterctl.model.verdicts import Blocker, Verdict
@@ -44,7 +45,9 @@ def preempt_document(record: SavedPlan, same: bool, result: Slots) -> dict[str, 
     return _document(record, same, result) | {"slots": slots}
 
 
-def show_drain(screen: Screen, record: SavedPlan, same: bool, result: Applied) -> None:
+def show_drain(
+    screen: Screen, cluster: Cluster, record: SavedPlan, same: bool, result: Applied
+) -> None:
     numbers, whole = list(result.waves), len(drain_plan_of(record).waves)
     if result.verdict is Verdict.OK:
         moves = [m for wave in result.waves.values() for step in wave.steps for m in step]
@@ -65,7 +68,7 @@ def show_drain(screen: Screen, record: SavedPlan, same: bool, result: Applied) -
     screen.blockers(result.blockers)
     if result.waves:
         show_waves(screen, result.waves)
-        show_moves(screen, result.waves)
+        show_moves(screen, cluster, result.waves)
 
 
 def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: Slots) -> None:

@@ -14,18 +14,18 @@ from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "zone")
 _PLACED_AGAIN = ("move", "wait")
 _DESTINATIONS = {
-    "wait": "(waits for its machine)",
-    "finish": "(back to pending)",
-    "yield": "(yields; pending)",
-    "lose": "(lost)",
-    "gone": "(terminating)",
+    "wait": Styled("(waits for its machine)", "yellow"),
+    "finish": Styled("(back to pending)", "yellow"),
+    "yield": Styled("(yields; pending)", "yellow"),
+    "lose": Styled("(lost)", "yellow"),
+    "gone": Styled("(terminating)", "yellow"),
 }
 _ROBUST = {
     True: "It holds wherever a scheduler puts them (proved).",
     None: "Every scheduler order tried also works (not proved).",
     False: "It holds only if they go where it says.",
 }
-_MOST_WARNINGS = 8
+_MOST_OUTAGES = 3
 
 
 def document(cluster: Cluster, result: DrainResult) -> dict[str, Any]:
@@ -83,12 +83,20 @@ def show(screen: Screen, cluster: Cluster, result: DrainResult, summary: str | N
         waves = dict(enumerate(plan.waves, 1))
         if len(waves) > 1:
             show_waves(screen, waves)
-        show_moves(screen, waves)
+        show_moves(screen, cluster, waves)
     if result.warnings:
         screen.heading("Warnings")
-        for notice in sorted(result.warnings, key=lambda n: n.rule == "outage")[:_MOST_WARNINGS]:
-            screen.line(Styled("! ", "yellow"), notice.message)
-        screen.more(len(result.warnings) - _MOST_WARNINGS)
+        for message in _warnings(result):
+            screen.bullet(message)
+
+
+def _warnings(result: DrainResult) -> list[str]:
+    outages = [notice for notice in result.warnings if notice.rule == "outage"]
+    if len(outages) <= _MOST_OUTAGES:
+        return [notice.message for notice in result.warnings]
+    names = listed(notice.subject for notice in outages)
+    others = [notice.message for notice in result.warnings if notice.rule != "outage"]
+    return [*others, f"{names} are down for a while: no healthy instance of them is spared"]
 
 
 def _summary(result: DrainResult) -> str:
@@ -140,20 +148,25 @@ def show_waves(screen: Screen, waves: Mapping[int, Wave]) -> None:
     screen.table([">Wave", ">Machines", ">Steps", ">Evictions", ""], rows, len(waves))
 
 
-def show_moves(screen: Screen, waves: Mapping[int, Wave]) -> None:
+def show_moves(screen: Screen, cluster: Cluster, waves: Mapping[int, Wave]) -> None:
     """The moves of the waves, by number. A long roll is left to `show_waves`."""
     count = sum(len(step) for wave in waves.values() for step in wave.steps)
     rolling = len(waves) > 1
     if not count or (rolling and count > MOST_ROWS):
         return
 
+    def place(name: str) -> str:
+        """A machine's name says more than the id of its only agent."""
+        machine = cluster.agents[name].machine if name in cluster.agents else name
+        return machine if len(cluster.machines.get(machine, ())) == 1 else name
+
     def rows() -> Iterator[list[object]]:
         for wave_number, wave in waves.items():
             for number, step in enumerate(wave.steps, 1):
                 for move in step:
-                    target = move.target or Styled(_DESTINATIONS[move.fate], "yellow")
+                    target = place(move.target) if move.target else _DESTINATIONS[move.fate]
                     when = f"{wave_number}.{number}" if rolling else number
-                    yield [when, move.claim, move.source, target]
+                    yield [when, move.claim, place(move.source), target]
 
     screen.blank()
     screen.table([">Step", "Claim", "From", "To"], rows(), count)

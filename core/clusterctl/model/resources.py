@@ -151,10 +151,9 @@ def show_amount(name: str, amount: int) -> str:
     """An amount for people: `0.5`, `18Mi`, `1.5Ti`."""
     if not is_bytes(name):
         return decimal(amount)
-    for suffix in ("Pi", "Ti", "Gi", "Mi", "Ki"):
-        scaled = amount / (_SUFFIXES[suffix] * UNIT)
-        if abs(scaled) >= 1:
-            return decimal(round(scaled * 100) * 10) + suffix
+    for power, suffix in ((4, "Pi"), (3, "Ti"), (2, "Gi"), (1, "Mi"), (0, "Ki")):
+        if abs(amount) >= (size := KIB << 10 * power):
+            return decimal((200 * amount + size) // (2 * size) * 10) + suffix
     return f"{decimal(amount)}B" if amount else "0"
 
 

@@ -1,5 +1,7 @@
 """The parts of the fit rule that count other claims, by machine or by a label's domains."""
 
+from collections.abc import Iterable
+
 from clusterctl.model.constraints import MACHINE, Spread
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.checks import selects, untolerated
@@ -28,6 +30,13 @@ def tallies_of(check: Check) -> list[Tally]:
     if isinstance(check, Affinity):
         return check.tallies
     return [check.tally] if isinstance(check, MaxPer | AntiAffinity | EvenSpread) else []
+
+
+def label_keys(shape: Shape, checks: Iterable[Check]) -> set[str]:
+    """The labels by which a shape can tell agents apart."""
+    selectors = [*shape.selectors, *(where for volume in shape.volumes for where in volume.where)]
+    tested = {test.key for selector in selectors for test in selector.requirements}
+    return tested | {tally.key for check in checks for tally in tallies_of(check)}
 
 
 def is_ordered(check: Check) -> bool:

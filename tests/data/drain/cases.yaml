@@ -325,3 +325,19 @@ the agents of a machine go down together:
     jobs: [{id: db, resources: {cpus: 1}, max_per: {machine: 1}}]
     claims: [{id: db.0, job: db, agent: s1}, {id: db.1, job: db, agent: s3}]
   asks: [{drain: ash, verdict: fail, blockers: ["max-per:db"]}]
+
+a replacement that its own stopping pod shuts out would preempt:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: ash, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: birch, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: cedar, resources: {cpus: 4}, labels: {zone: b}}
+    jobs:
+      - {id: low, resources: {cpus: 4}}
+      - {id: web, resources: {cpus: 2}, priority: 10, anti_affinity: [{per: zone}]}
+    claims: [{id: low.0, job: low, agent: cedar}, {id: web.0, job: web, agent: ash}]
+  asks:
+    - {drain: ash, verdict: undecided, blockers: ["would-preempt:web"]}
+    - {drain: ash birch --allow-waiting, verdict: undecided, blockers: ["would-preempt:web"]}
+    - {drain: ash --directed, verdict: ok, moves: {web.0: birch}}

@@ -11,7 +11,7 @@ from clusterctl.model.verdicts import Verdict
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.greedy import first_fit
 from clusterctl.placement.packing.site import Site
-from clusterctl.placement.peers import tallies_of
+from clusterctl.placement.peers import label_keys
 from clusterctl.planners.drain.holds import holds, lifted
 from clusterctl.planners.drain.robustness import stress
 from clusterctl.planners.drain.wave import Drainer
@@ -52,11 +52,9 @@ def works(drainer: Drainer, machines: Sequence[str], waived: Mapping[str, Fate] 
 
 def kinds_for(drainer: Drainer, claims: Sequence[Claim], machines: Sequence[str]) -> list[str]:
     """One machine of each kind that the claims can tell apart, the smallest first."""
-    ledger, keys = drainer.ledger, set()
-    for shape in {ledger.shape_of(claim) for claim in claims}:
-        selectors = [*shape.selectors, *(where for v in shape.volumes for where in v.where)]
-        keys |= {test.key for selector in selectors for test in selector.requirements}
-        keys |= {tally.key for check in ledger.checks(shape) for tally in tallies_of(check)}
+    ledger = drainer.ledger
+    shapes = {ledger.shape_of(claim) for claim in claims}
+    keys = {key for shape in shapes for key in label_keys(shape, ledger.checks(shape))}
     kinds = distinct(ledger.cluster, machines, keys)
     sizes = {m: total(agent.resources for agent in ledger.cluster.machines[m]) for m in kinds}
     return sorted(kinds, key=lambda m: [sizes[m].get(name, 0) for name in ("gpus", "cpus", "mem")])

@@ -6,26 +6,28 @@ from collections.abc import Iterator
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import CORDON, tolerates
 from clusterctl.model.errors import Notice
-from clusterctl.model.plans import DrainPlan, Move
+from clusterctl.model.jobs import Job
+from clusterctl.model.plans import DrainPlan, DrainPolicy, Move
 from clusterctl.model.words import counted, listed
 
-_FATES = {
+_CAUTIONS = {
     "finish": ("batch", "will be stopped and go back to pending"),
     "lose": ("would-be-lost", "will be evicted for good"),
     "yield": ("expendable", "will give up the room and go back to pending"),
     "wait": ("waiting", "will stay down until the machine is back"),
+    "restart": ("lost-work", "will start again from the beginning"),
+    "data": ("local-data", "will lose the data in an emptyDir"),
+    "return": (
+        "tolerates-cordon",
+        "may land on the drained machine again; narrow the toleration that covers the cordon",
+    ),
 }
 
 
 def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
-    """One notice for each job and cause. The cluster holds the plan's additions."""
-    moves: dict[str, list[Move]] = {}
-    for wave in plan.waves:
-        for step in wave.steps:
-            for move in step:
-                moves.setdefault(cluster.claims[move.claim].job, []).append(move)
-    notices = [n for job in sorted(moves) for n in _about_job(cluster, plan, job, moves[job])]
-    notices += _outages(cluster, plan)
+    """One notice for each cause, and each outage. The cluster holds the plan's additions."""
+    moves = [move for wave in plan.waves for step in wave.steps for move in step]
+    notices = [*_about_claims(cluster, plan, moves), *_outages(cluster, plan)]
     if plan.policy.assume_movable:
         notices.append(Notice("assumed", "--assume-movable", "every unknown fit was taken as yes"))
     drained = {a.id for wave in plan.waves for m in wave.machines for a in cluster.machines[m]}
@@ -38,32 +40,33 @@ def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
     return notices
 
 
-def _about_job(cluster: Cluster, plan: DrainPlan, name: str, moves: list[Move]) -> Iterator[Notice]:
-    job = cluster.jobs[name]
+def _about_claims(cluster: Cluster, plan: DrainPlan, moves: list[Move]) -> Iterator[Notice]:
+    rules = {job.id: _rules_of(job, plan.policy) for job in cluster.jobs.values()}
+    affected: dict[str, dict[str, None]] = {}
+    for move in moves:
+        for rule in rules[cluster.claims[move.claim].job] if move.fate == "move" else [move.fate]:
+            affected.setdefault(rule, {})[move.claim] = None
+    for key, (rule, text) in _CAUTIONS.items():
+        if claims := affected.get(key):
+            jobs = dict.fromkeys(cluster.claims[claim].job for claim in claims)
+            yield Notice(rule, listed(jobs), f"{listed(claims)} {text}")
 
-    def those(fate: str) -> str:
-        return listed(dict.fromkeys(move.claim for move in moves if move.fate == fate))
 
-    fates = {move.fate for move in moves}
-    for fate, (rule, text) in _FATES.items():
-        if fate in fates:
-            yield Notice(rule, name, f"{those(fate)} {text}")
-    if "move" not in fates:
-        return
-    if not job.safe_to_evict:
-        yield Notice("lost-work", name, f"{those('move')} will start again from the beginning")
-    if job.local_data:
-        yield Notice("local-data", name, f"{those('move')} will lose the data in an emptyDir")
-    if tolerates(job.tolerations, CORDON) and not plan.policy.directed:
-        text = "tolerates the cordon, so it may land on the drained machine again"
-        yield Notice("tolerates-cordon", name, f"{name} {text}; narrow its toleration")
+def _rules_of(job: Job, policy: DrainPolicy) -> list[str]:
+    """What is worth saying when one of its claims moves."""
+    applies = {
+        "restart": not job.safe_to_evict,
+        "data": job.local_data,
+        "return": tolerates(job.tolerations, CORDON) and not policy.directed,
+    }
+    return [rule for rule, is_so in applies.items() if is_so]
 
 
 def _outages(cluster: Cluster, plan: DrainPlan) -> Iterator[Notice]:
     """Workloads that have no healthy instance during some step."""
-    agents = cluster.agents
+    agents, names = cluster.agents, {job.id: job.lasting_name for job in cluster.jobs.values()}
     serving = {
-        claim.id: cluster.jobs[claim.job].lasting_name
+        claim.id: names[claim.job]
         for claim in cluster.claims.values()
         if claim.healthy and claim.phase == "running" and agents[claim.agent].state != "down"
     }

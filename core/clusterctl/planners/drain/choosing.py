@@ -11,13 +11,15 @@ from clusterctl.planners.drain.robustness import Robustness, stress
 from clusterctl.planners.drain.wave import Drainer
 
 # How many claims may be moved on the model in order to widen one wave.
-_WORK = 60_000
+_WORK = 20_000
 _STEPS_PER_CLAIM = 700
+_MOST_CLAIMS_TO_STRESS = 10_000
 
 
 class Planned(NamedTuple):
     wave: Wave
     robustness: Robustness
+    """Looked into only where it can change the verdict; see `with_robustness`."""
 
 
 class Chooser:
@@ -35,7 +37,7 @@ class Chooser:
     def widest(self, order: Sequence[str], guess: list[str]) -> Planned | None:
         """The guess, or the widest wave that is found up to its size. None: no machine alone."""
         claims = sum(len(node.claims) for node in self._drainer.nodes_of(guess))
-        tries = 4 + min(60, _WORK // (1 + claims))
+        tries = 4 + min(60, _WORK // (claims + len(self._drainer.nodes)))
         wave, rejected = guess, dict[str, None]()
         while wave and (best := self._try(wave)) is None:
             rejected |= dict.fromkeys((self._culprits or wave)[-max(1, len(wave) // 4) :])
@@ -64,14 +66,14 @@ class Chooser:
         return best
 
     def _try(self, machines: list[str]) -> Planned | None:
-        drainer, policy = self._drainer, self._drainer.policy
+        drainer = self._drainer
         claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
-        self.work += claims + 20
+        self.work += claims + len(drainer.nodes) // 4 + 20
         if held := holds(drainer, machines):
             self._blame([drainer.machine_of(hold.claims[-1]) for hold in held])
             return None
-        robustness = None
-        if drainer.is_scheduled or policy.require_robust:
+        robustness = Robustness(None)
+        if drainer.needs_robustness:
             robustness = stress(drainer, machines, want_steps=drainer.is_scheduled)
             if robustness.falls_short(drainer) and (self._insists or len(machines) > 1):
                 names = [robustness.stranding.claim] if robustness.stranding else []
@@ -87,7 +89,20 @@ class Chooser:
         if verdict is not Verdict.OK:
             self._blame([drainer.machine_of(claim) for claim in stranded])
             return None
-        return Planned(Wave(tuple(machines), steps), robustness or stress(drainer, machines))
+        return Planned(Wave(tuple(machines), steps), robustness)
 
     def _blame(self, machines: list[str]) -> None:
         self._culprits = list(dict.fromkeys(machines))
+
+
+def with_robustness(drainer: Drainer, waves: Sequence[Planned]) -> list[Planned]:
+    """Where robustness is only a warning, look into it afterwards, and only for the first waves."""
+    judged, left = list(waves), _MOST_CLAIMS_TO_STRESS
+    with drainer.ledger.trial():
+        for number, (wave, _) in enumerate(() if drainer.needs_robustness else waves):
+            judged[number] = Planned(wave, stress(drainer, wave.machines))
+            left -= sum(map(len, wave.steps)) + len(drainer.nodes) // 4
+            if left < 0 or judged[number].robustness.stranding:
+                break
+            drainer.service(wave)
+    return judged

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import Notice
 from clusterctl.model.jobs import Job
-from clusterctl.model.plans import DrainPolicy
+from clusterctl.model.plans import DrainPolicy, Wave
 from clusterctl.model.verdicts import Blocker, Effort, Verdict
 from clusterctl.model.words import listed
 from clusterctl.placement.ledger import Ledger
@@ -52,16 +52,49 @@ def unless_outranked(cluster: Cluster, result: DrainResult) -> DrainResult:
 def unless_preempting(drainer: Drainer, result: DrainResult) -> DrainResult:
     """Kubernetes does not let a pod wait that can preempt, and budgets would not stop it."""
     ledger = drainer.ledger
+    if ledger.cluster.scheduler != "kubernetes" or not drainer.is_scheduled or not result.plan:
+        return result
+    claims = {move: ledger.claims[move.claim] for move in result.moves()}
+    if not any(
+        m.fate == "wait" or (m.target and drainer.is_entangled(c)) for m, c in claims.items()
+    ):
+        return result
     blockers: dict[str, Blocker] = {}
-    for claim in [ledger.claims[move.claim] for move in result.moves() if move.fate == "wait"]:
-        if claim.job not in blockers and (agent := could_preempt_on(drainer, claim)):
-            message = (
-                f"{claim.id} would not wait: it can preempt work of lower priority on {agent}."
-            )
-            fix = "Add room for it, or pass --expendable-below if that work may go."
-            blockers[claim.job] = Blocker("would-preempt", claim.job, message, fix)
+    with ledger.trial():
+        for wave in result.plan.waves:
+            with ledger.trial():
+                for blocker in _preemptions(drainer, wave):
+                    blockers.setdefault(blocker.subject, blocker)
+            drainer.service(wave)
     if not blockers:
         return result
-    return result._replace(
-        verdict=Verdict.UNDECIDED, blockers=(*blockers.values(), *result.blockers)
-    )
+    found = (*blockers.values(), *result.blockers)
+    return result._replace(verdict=Verdict.UNDECIDED, blockers=found, robust=False)
+
+
+def _preemptions(drainer: Drainer, wave: Wave) -> Iterator[Blocker]:
+    """Replay a wave as it really goes: a replacement is made while the old pod still stops."""
+    ledger, site = drainer.ledger, drainer.cordon(wave.machines)
+    for step in wave.steps:
+        claims = [ledger.evict(move.claim) for move in step]
+        for claim in claims:
+            ledger.place(claim._replace(id=f"{claim.id} (stopping)", phase="terminating"))
+        for move, claim in zip(step, claims, strict=True):
+            item = site.item(claim)
+            is_delayed = (
+                move.target is not None
+                and drainer.is_entangled(claim)
+                and not any(site.fits(item.shape, node) for node in site.nodes)
+            )
+            if (is_delayed or move.fate == "wait") and (agent := could_preempt_on(drainer, claim)):
+                when = "while the evicted pods stop" if is_delayed else "until its machine is back"
+                message = (
+                    f"{claim.id} has no place {when}, and would not wait:"
+                    f" it can preempt work of lower priority on {agent}."
+                )
+                fix = "Add room for it, or give it `preemptionPolicy: Never`."
+                yield Blocker("would-preempt", claim.job, message, fix)
+            if move.target:
+                site.put(item, ledger.nodes[move.target])
+        for claim in claims:
+            ledger.evict(f"{claim.id} (stopping)")

@@ -6,7 +6,7 @@ from clusterctl.model.plans import Step, Wave
 from clusterctl.model.verdicts import Blocker, Progress, Verdict
 from clusterctl.model.words import listed
 from clusterctl.planners.drain.blockers import explain, explain_each, judge
-from clusterctl.planners.drain.choosing import Chooser, Planned
+from clusterctl.planners.drain.choosing import Chooser, Planned, with_robustness
 from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.drafts import Draft, Need
 from clusterctl.planners.drain.holds import holds
@@ -54,6 +54,7 @@ def _as_many_as_can(drainer: Drainer, machines: Sequence[str]) -> Draft | None:
     planned = Chooser(drainer, concedes(drainer)).widest(free, free) if free else None
     if planned is None:
         return None
+    (planned,) = with_robustness(drainer, [planned])
     wave = planned.wave.machines
     blocked = [machine for machine in machines if machine not in wave]
     return Draft(

@@ -46,7 +46,8 @@ class Remedies:
     ) -> None:
         self._drainer, self._machines = drainer, machines
         self._stranded = [claim for shortage in found for claim in shortage.claims]
-        self._size = 10 + sum(len(node.claims) for node in drainer.nodes_of(machines))
+        claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
+        self._size = 10 + claims + len(drainer.nodes) // 4
         self._work = _WORK
 
     def fix(self, shortage: Shortage) -> str:

@@ -6,7 +6,7 @@ from math import comb
 
 from clusterctl.model.verdicts import Blocker, Progress, Verdict
 from clusterctl.planners.drain.blockers import explain, explain_each, judge
-from clusterctl.planners.drain.choosing import Planned
+from clusterctl.planners.drain.choosing import Planned, with_robustness
 from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.drafts import Draft, Need
 from clusterctl.planners.drain.guarantees import has_room_to_spare
@@ -50,6 +50,7 @@ def draft_roll(
             return found + explain_each(drainer, stuck)
 
     if not blocked or (waves and drainer.policy.skip_blocked):
+        waves = with_robustness(drainer, waves)
         proved = all(planned.robustness.robust for planned in waves)
         proved = proved and (len(waves) == 1 or _stays_robust(drainer, waves))
         return Draft(Verdict.OK, waves, blockers, need, blocked, lower_bound, proved)

@@ -1,7 +1,7 @@
 """Choosing the waves of a rolling drain: fewest waves, then fewest moves."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -83,11 +83,20 @@ class Roller:
         # Where room is what limits a wave, the machines that hold the least are easiest to empty.
         is_tight = waves * self._most_down >= len(light) + self._most_down
         orders.insert(0 if is_tight else 1, sorted(light, key=self._slack.load.__getitem__))
+        orders.insert(0 if self._slack.is_specialised else 2, self._mixed(light))
         yield from sorted(orders, key=self._waves_by_size)
         shuffler = random.Random(0)
         while True:
             stuck = [*rolls.values()][-1].left if len(rolls) % 2 else []
             yield list(dict.fromkeys([*stuck, *shuffler.sample(light, len(light))]))
+
+    def _mixed(self, order: list[str]) -> list[str]:
+        """Give every wave its share of each kind of machine, so that none is all down at once."""
+        kinds: dict[Hashable, list[str]] = {}
+        for machine in order:
+            kinds.setdefault(self._slack.kinds[machine], []).append(machine)
+        turn = {m: (n + 0.5) / len(kind) for kind in kinds.values() for n, m in enumerate(kind)}
+        return sorted(order, key=turn.__getitem__)
 
     def _waves_by_size(self, order: list[str]) -> int:
         """How many waves this order would need if only the total room mattered."""
@@ -126,7 +135,7 @@ class Roller:
         """Concessions are made only when no machine at all can go down without."""
         drainer = self._drainer
         policy = drainer.policy
-        may_be_shaky = (drainer.is_scheduled or policy.require_robust) and not policy.skip_blocked
+        may_be_shaky = drainer.needs_robustness and not policy.skip_blocked
         for insists, conceding in product(
             (True, False) if may_be_shaky else (True,),
             (False, True) if concedes(drainer) else (False,),

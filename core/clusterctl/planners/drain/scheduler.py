@@ -14,7 +14,7 @@ from clusterctl.placement.shapes import Shape
 from clusterctl.placement.survey import survey
 from clusterctl.planners.drain.wave import Drainer, to_steps
 
-_MOST_SHOWN = 6
+_MOST_SHOWN = 3
 _LIKELY_AGENTS = 16
 
 

@@ -52,10 +52,22 @@ class Stepper:
                 (first if self.revives(claim, fate) else moving).append(item)
             else:
                 (last if fate == "wait" or self._budgets.of_job(claim.job) else free).append(item)
+        leaders, followers = self._by_affinity(moving)
         with self.after_reviving((item.claim for item in first), fates):
-            steps = self._pack(moving)
+            steps = self._pack(leaders) + self._pack(followers)
         steps[0][:0] = free
         return [step for step in (first, *steps, last) if step]
+
+    def _by_affinity(self, items: list[Item]) -> tuple[list[Item], list[Item]]:
+        """Claims that seek others which also move go after them, to follow them."""
+        jobs, selected = {item.claim.job for item in items}, self._ledger.relations.selected
+        seekers = {
+            job.id
+            for job in map(self._ledger.jobs.__getitem__, jobs)
+            if any((selected(job, term) & jobs) - {job.id} for term in job.affinity)
+        }
+        leaders = [item for item in items if item.claim.job not in seekers]
+        return leaders, [item for item in items if item.claim.job in seekers]
 
     def _pack(self, items: Sequence[Item]) -> list[list[Item]]:
         leaving = Counter(item.claim.job for item in items)

@@ -93,7 +93,7 @@ def could_preempt_on(drainer: Drainer, claim: Claim) -> str | None:
         lower = [c.id for c in node.claims.values() if ledger.jobs[c.job].priority < priority]
         if lower and node.id != claim.agent and ledger.eligible(shape, node):
             with ledger.trial():
-                for name in (claim.id, *lower):
+                for name in (claim.id, *lower) if claim.id in ledger.claims else lower:
                     ledger.evict(name)
                 if ledger.fits(shape, node, unknown=True):
                     return node.id

@@ -48,6 +48,10 @@ class Drainer:
         """Whether a scheduler, not the plan, will really choose the agents."""
         return self.ledger.cluster.scheduler is not None and not self.policy.directed
 
+    @property
+    def needs_robustness(self) -> bool:
+        return self.is_scheduled or self.policy.require_robust
+
     def emptiness(self, node: Node) -> float:
         """The mean free share of cpus and mem, as Kubernetes scores a node; else of what it has."""
         free, capacity = node.free, node.capacity

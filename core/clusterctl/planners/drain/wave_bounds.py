@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from clusterctl.model.constraints import MACHINE
 from clusterctl.placement.packing.bounds import volume
-from clusterctl.placement.peers import AntiAffinity, MaxPer
+from clusterctl.placement.peers import AntiAffinity, MaxPer, label_keys
 from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.concessions import expendable_bystanders
 from clusterctl.planners.drain.wave import Drainer
@@ -56,6 +57,20 @@ class Slack:
             # An over-committed agent can at least go on holding what it has.
             own = [held[d] + max(0, node.free[d]) for d in self._dimensions]
             room[machine] = _add([own, room[machine]]) if machine in room else own
+        keys = sorted(
+            {key for shape in copies for key in label_keys(shape, ledger.checks(shape))} - {MACHINE}
+        )
+        keys = [key for key in keys if not ledger.tallies.is_local(key)]
+        self.kinds = {
+            machine: tuple(
+                (*node.capacity, node.agent.taints, *map(node.labels.get, keys))
+                for node in drainer.nodes_of([machine])
+            )
+            for machine in machines
+        }
+        """Machines of one kind can stand in for one another."""
+        self.is_specialised = bool(keys) or not all(all(room[machine]) for machine in machines)
+        """Whether some claims can use only some of the machines."""
         self.sizes = {machine: room[machine] for machine in machines}
         total = _add(room.values())
         self.spare = [have - needed[d] for have, d in zip(total, self._dimensions, strict=True)]
