@@ -1,9 +1,11 @@
 """Timing whole processes, so that a benchmark can give ratios from one run."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +25,15 @@ class Run(NamedTuple):
 
 def measure(*command: object, repeat: int = 1, stdin: Path | None = None) -> Run:
     """The quickest of some runs of a command."""
+    _compile_once()
     return min(_run([str(word) for word in command], stdin) for _ in range(repeat))
+
+
+@cache
+def _compile_once() -> None:
+    """An installed copy has its bytecode, so a checkout should not be timed without."""
+    for folder in ("core", "cli"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
 
 
 def _run(command: list[str], stdin: Path | None) -> Run:

@@ -10,6 +10,7 @@ import sys
 import click
 import pytest
 
+import clusterctl
 from clusterctl_cli.main import COMMANDS, cli
 from docs.generate import DOCS, pages
 from support.cli import ROOT, SAMPLES, run
@@ -100,3 +101,19 @@ def test_every_command_has_a_guide():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["library.md", "gateway.md"])
+def test_the_python_examples_run(page):
+    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+    assert "assert" in example
+    assert "clusterctl." not in " ".join(re.findall(r"from (\S+)", example)), "a private module"
+    with contextlib.chdir(ROOT):
+        exec(example, {})
+
+
+def test_the_public_api_is_what_the_library_page_lists():
+    rows = re.findall(r"^\| (`.*?) \|", (DOCS / "library.md").read_text("utf-8"), re.MULTILINE)
+    listed = {name for row in rows for name in re.findall(r"`(\w+)", row)}
+    assert set(clusterctl.__all__) == listed | {"Loaded", "PlanError", "Portion", "Selector"}
+    assert all(callable(getattr(clusterctl, name)) for name in clusterctl.__all__)

@@ -1,0 +1,50 @@
+"""The public API, which the package offers under its own name."""
+
+from clusterctl.formats.loader import Loaded, load, loads
+from clusterctl.formats.snapshot import write_snapshot
+from clusterctl.gateway.events import Event
+from clusterctl.gateway.proxy import Gateway
+from clusterctl.gateway.recording import Recorder
+from clusterctl.model.budgets import Portion
+from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import InputError
+from clusterctl.model.maintenance import InverseOffer, Unavailability
+from clusterctl.model.plans import DrainPolicy, PlanError
+from clusterctl.model.selectors import Selector
+from clusterctl.model.slots import PreemptPolicy
+from clusterctl.model.verdicts import Verdict
+from clusterctl.planners.allocate.planner import AllocatePolicy, plan_allocation
+from clusterctl.planners.check.planner import check
+from clusterctl.planners.checker.allocate import apply_allocation
+from clusterctl.planners.checker.drain import apply_drain
+from clusterctl.planners.checker.preempt import apply_preempt
+from clusterctl.planners.drain.planner import plan_drain
+from clusterctl.planners.preempt.planner import plan_preempt
+
+__all__ = [
+    "AllocatePolicy",
+    "Cluster",
+    "DrainPolicy",
+    "Event",
+    "Gateway",
+    "InputError",
+    "InverseOffer",
+    "Loaded",
+    "PlanError",
+    "Portion",
+    "PreemptPolicy",
+    "Recorder",
+    "Selector",
+    "Unavailability",
+    "Verdict",
+    "apply_allocation",
+    "apply_drain",
+    "apply_preempt",
+    "check",
+    "load",
+    "loads",
+    "plan_allocation",
+    "plan_drain",
+    "plan_preempt",
+    "write_snapshot",
+]
