@@ -20,6 +20,8 @@ _TOKEN = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _STRUCTURE = re.compile(rf"{_STRING}|&&|\|\||=\?=|\?:|[?()]")
+_FLAT = rf'\((?:[^()"]++|{_STRING})*+\)'
+_FLAT_CLAUSES = re.compile(rf"{_FLAT}(?: && {_FLAT})++")
 _WORDS = {"true": True, "false": False, "undefined": None}
 _SYNONYMS = {"=?=": "is", "=!=": "isnt"}
 _SECRETS = re.compile(
@@ -156,8 +158,11 @@ def inputs(source: str, ad: Ad) -> Inputs:
 def clauses(source: str, depth: int = 0) -> tuple[str, ...]:
     """The parts that `&&` joins at the top. The whole is true just if each of them is."""
     source = source.strip()
-    if depth > _DEEPEST:
+    if depth > _DEEPEST or not ("(" in source or "&&" in source):
         return (source,)
+    if _FLAT_CLAUSES.fullmatch(source):
+        # What condor_submit writes, and there may be one of these for each job.
+        return sum([clauses(part[1:-1], depth + 1) for part in re.findall(_FLAT, source)], ())
     signs = list(_outermost(source))
     if [sign.span() for sign in signs] == [(0, 1), (len(source) - 1, len(source))]:
         return clauses(source[1:-1], depth + 1) if source[0] + source[-1] == "()" else (source,)

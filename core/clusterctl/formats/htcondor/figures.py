@@ -36,7 +36,10 @@ def figure(ad: Ad, name: str, target: Target | None = None) -> int | Decimal | N
 
 
 def amount(ad: Ad, name: str, unit: int, target: Target | None = None) -> int | None:
-    if (value := figure(ad, name, target)) is None:
+    raw = ad.table.get(ad.spellings[name])
+    if type(raw) is int and 0 <= raw < _LARGEST:
+        return raw * unit
+    if raw is None or (value := figure(ad, name, target)) is None:
         return None
     if value < 0:
         raise ad.fault(f"has a negative {name}")
@@ -52,5 +55,6 @@ def instant(ad: Ad, name: str) -> Instant | None:
 
 def duration(ad: Ad, name: str, target: Target | None = None) -> Duration | None:
     """Pools write -1 for none, and any huge number for no limit."""
-    value = figure(ad, name, target)
-    return None if value is None else int(min(max(value, 0), _LATEST) * SECOND)
+    if (value := figure(ad, name, target)) is None:
+        return None
+    return 0 if value < 0 else int(value * SECOND) if value < _LATEST else _LATEST * SECOND

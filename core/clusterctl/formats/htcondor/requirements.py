@@ -26,8 +26,9 @@ Options = tuple[tuple[Requirement, ...], ...]
 
 _ANYWHERE: Options = ((),)
 _MOST_OPTIONS = 1000
-_ROOM = re.compile(r"(?:TARGET\.)?(\w+) ?>= ?(?:MY\.)?Request\1", re.IGNORECASE)
-_AT_LEAST = re.compile(r"(?:TARGET\.)?(\w+) ?(>=? ?[0-9]{1,15})", re.IGNORECASE)
+_SIZE = re.compile(
+    r"(?:TARGET\.)?(\w+) ?(?:>= ?(?:MY\.)?Request\1|(>=? ?[0-9]{1,15}))", re.IGNORECASE
+)
 _EQUALITY = re.compile(r"v[0-9]+|[=!]=|is|isnt|&&|\|\||[!()]")
 _OTHER = "\uffff"
 """A text that no expression mentions."""
@@ -41,7 +42,8 @@ class Requirements:
         self._resources = resources
         self._changing = changing
         """Attributes of slots that change as jobs come and go."""
-        self._clauses: dict[str, tuple[str, ...]] = {}
+        self._settled: dict[str, Options | str] = {}
+        """The clauses that mean the same in every job."""
         self._options: dict[tuple[str, Inputs], Options | str] = {}
         self.labels: dict[str, Column] = {}
         """The attributes that selectors test, which agents must carry."""
@@ -50,30 +52,18 @@ class Requirements:
         """A job's `where` and `unmodelled`."""
         raw = job.get("Requirements")
         source = source_of(raw) or ("false" if raw in (False, 0) else "true")
-        if source not in self._clauses:
-            self._clauses[source] = tuple(filter(self._says_more_than_size, clauses(source)))
         factors, doubts = [], []
-        for clause in self._clauses[source]:
-            options = self._translated(clause, job)
+        for clause in clauses(source):
+            options = self._settled.get(clause) or self._translated(clause, job)
             if isinstance(options, str):
                 doubts.append(options)
             elif options is not _ANYWHERE:
                 factors.append(options)
+        if not factors:
+            return (), tuple(doubts)
         if prod(map(len, factors)) > _MOST_OPTIONS:
             return (), (*doubts, f"{OWN_RULE} Requirements with too many alternatives")
-        where = (Selector(sum(choice, ())) for choice in product(*factors)) if factors else ()
-        return tuple(where), tuple(doubts)
-
-    def _says_more_than_size(self, clause: str) -> bool:
-        room = _ROOM.fullmatch(clause)
-        return not room or room[1].lower() not in self._resources
-
-    def _follows_from_size(self, clause: str, job: Ad) -> bool:
-        """`Memory >= 1024` holds wherever a request for 2048 fits."""
-        least = _AT_LEAST.fullmatch(clause)
-        if not least or least[1].lower() not in self._resources:
-            return False
-        return holds(f"MY.Request{least[1]} {least[2]}", job, lambda _: None)
+        return tuple([Selector(sum(choice, ())) for choice in product(*factors)]), tuple(doubts)
 
     def _translated(self, clause: str, job: Ad) -> Options | str:
         try:
@@ -82,9 +72,22 @@ class Requirements:
             key = clause, inputs(clause, job)
             if key not in self._options:
                 self._options[key] = self._translate(clause, job, key[1])
+                is_impersonal = all(each.scope == "target" for _, each in parse(clause).references)
+                if is_impersonal and not _SIZE.fullmatch(clause):
+                    self._settled[clause] = self._options[key]
         except UnevaluatedError as error:
             return f"{OWN_RULE} {unmodelled('Requirements', clause, error)}"
         return self._options[key]
+
+    def _follows_from_size(self, clause: str, job: Ad) -> bool:
+        """The fit rule tests the request, and with 2048 requested `Memory >= 1024` holds too."""
+        size = _SIZE.fullmatch(clause)
+        if not size or size[1].lower() not in self._resources:
+            return False
+        if size[2] is None:
+            self._settled[clause] = _ANYWHERE
+            return True
+        return holds(f"MY.Request{size[1]} {size[2]}", job, lambda _: None)
 
     def _translate(self, clause: str, job: Ad, reads: Inputs) -> Options | str:
         try:

@@ -59,8 +59,11 @@ class Work:
                 job = Job(name, framework=framework, resources=holding.size, on_drain="finish")
             else:
                 job = self._job(name, ad, pending=0)
-            retirement = self._retirement(agent, slot, ad)
-            self.jobs[name] = job._replace(retirement=retirement, vacate=0 if idle else job.vacate)
+            if idle:
+                job = job._replace(retirement=0, vacate=0)
+            elif (retirement := _retirement(agent, slot, job.retirement)) != job.retirement:
+                job = job._replace(retirement=retirement)
+            self.jobs[name] = job
         identity = slot.text("Name") if name in self.claims else name
         # A constant RANK prefers nobody.
         rank = figure(slot, "CurrentRank") if source_of(slot.get("Rank")) else None
@@ -137,16 +140,17 @@ class Work:
                 return duration(ad, attribute, self._alone)
         return None
 
-    def _retirement(self, agent: Agent, slot: Ad, ad: Ad | None) -> Duration | None:
-        if slot.get("State") == "Preempting" or slot.get("Activity") == "Idle":
-            return 0
-        own = self._limit(ad, "MaxJobRetirementTime") if ad else None
-        known = min(agent.retirement or 0, (agent.retirement or 0) if own is None else own)
-        # The slot's own count reveals limits that the dump does not hold or that cannot be read.
-        reported, ran = reported_retirement(slot), duration(slot, "TotalJobRunTime")
-        if reported is None or ran is None or max(reported, ran) >= known - _CLOCK_SLACK:
-            return own
-        return reported
+
+def _retirement(agent: Agent, slot: Ad, own: Duration | None) -> Duration | None:
+    """A running job's limit. The slot's count reveals one that the dump lacks or hides."""
+    if slot.get("State") == "Preempting":
+        return 0
+    machines = agent.retirement or 0
+    known = machines if own is None else min(machines, own)
+    reported, ran = reported_retirement(slot), duration(slot, "TotalJobRunTime")
+    if reported is None or ran is None or max(reported, ran) >= known - _CLOCK_SLACK:
+        return own
+    return reported
 
 
 def _memories(slots: Sequence[Slot]) -> list[int]:
