@@ -115,13 +115,13 @@ def _record(kind: str, body: Json, file: str) -> Record:
 
 def recognises(document: Document) -> bool:
     """Whether a file looks like Kubernetes's. YAML is not parsed to find out."""
-    # A ConfigMap on its own that holds YuniKorn's queues is for that importer.
-    if not _PLACED.search(document.text) and "queues.yaml" in document.text:
-        return False
     if document.json is None:
         typed = document.has_key("kind") and document.has_key("items", "metadata")
-        return typed or document.has_key("apiVersion")
-    return any(map(_is_object, document.json))
+        found = typed or document.has_key("apiVersion")
+    else:
+        found = any(map(_is_object, document.json))
+    # A ConfigMap on its own that holds YuniKorn's queues is for that importer.
+    return found and bool(_PLACED.search(document.text) or "queues.yaml" not in document.text)
 
 
 def _is_object(value: object) -> bool:
