@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from clusterctl.model.constraints import Taint, tolerates
 from clusterctl.model.fields import Resources
-from clusterctl.model.resources import PORTS, Ranges, excess, show, total
+from clusterctl.model.resources import PORTS, Ranges, excess, total
 from clusterctl.model.roles import lineage
 from clusterctl.model.selectors import Selector
 from clusterctl.model.words import counted
@@ -37,10 +37,10 @@ class Room:
             reasons.append(Reason(Rule.POD_SLOTS, f"no slot is free, of {node.slots:,}"))
         short = {self._names[d]: n - node.free[d] for d, n in self._demand if n > node.free[d]}
         if short:
-            reasons.append(Reason(Rule.RESOURCES, f"{show(short)} short", short))
+            reasons.append(Reason(Rule.RESOURCES, "short", short))
         elif node.agent.reservations and (short := self._reserved_away(node)):
-            message = f"{show(short)} short, outside other roles' reservations"
-            reasons.append(Reason(Rule.RESERVATION, message, short))
+            words = "short, outside other roles' reservations"
+            reasons.append(Reason(Rule.RESERVATION, words, short))
         return reasons
 
     def _reserved_away(self, node: Node) -> dict[str, int]:

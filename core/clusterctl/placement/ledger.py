@@ -134,8 +134,8 @@ class Ledger:
         """Every objection, the hardest to change first. Empty if it fits."""
         refusing = (check for check in self.checks(shape) if not check.admits(node))
         reasons = [reason for check in refusing for reason in check.explain(node)]
-        doubts = {shape.job.id: shape.unmodelled, node.id: node.agent.unmodelled, **node.doubts}
-        for owner, rules in doubts.items():
+        own = ((shape.job.id, shape.unmodelled), (node.id, node.agent.unmodelled))
+        for owner, rules in (*own, *node.doubts.items()):
             reasons += [Reason(Rule.UNMODELLED, f"{owner} has a rule ({rule})") for rule in rules]
         return sorted(reasons, key=lambda reason: _RULE_ORDER[reason.rule])
 
@@ -274,7 +274,13 @@ class Ledger:
         self._count_node(node, 1)
 
     def set_state(self, agent: str, state: AgentState) -> None:
-        self.update_agent(self.nodes[agent].agent._replace(state=state))
+        node = self.nodes[agent]
+        if "down" in (node.state, state) or self.tallies.territories:
+            self.update_agent(node.agent._replace(state=state))
+        else:
+            # Only budgets and spread rules count by state, and budgets do not mind a cordon.
+            self._on_undo(self.set_state, agent, node.state)
+            node.agent, node.state = node.agent._replace(state=state), state
 
     def _count_node(self, node: Node, change: int) -> None:
         for territory in self.tallies.territories.values():

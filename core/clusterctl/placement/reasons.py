@@ -4,6 +4,7 @@ from enum import Enum, StrEnum
 from typing import NamedTuple
 
 from clusterctl.model.fields import EMPTY, Resources
+from clusterctl.model.resources import show
 
 
 class Fit(Enum):
@@ -34,9 +35,14 @@ class Rule(StrEnum):
 
 
 class Reason(NamedTuple):
-    """One rule's objection. The message reads well when followed by "on AGENT"."""
+    """One rule's objection."""
 
     rule: Rule
-    message: str
+    words: str
     short: Resources = EMPTY
     """How much more room it would take."""
+
+    @property
+    def message(self) -> str:
+        """It reads well when followed by "on AGENT". Of thousands of reasons, few are shown."""
+        return f"{show(self.short)} {self.words}" if self.short else self.words

@@ -56,7 +56,7 @@ class Site:
         return self.ledger.fits(shape, node, self.unknown) and node.id not in self.closed
 
     def open_nodes(self) -> list[Node]:
-        return [node for node in self.nodes if node.id not in self.closed]
+        return [node for node in self.nodes if node.id not in self.closed and node.state != "down"]
 
     def put(self, item: Item, node: Node) -> None:
         item.node = node

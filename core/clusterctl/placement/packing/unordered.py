@@ -28,7 +28,10 @@ def pack_unordered(site: Site, items: Sequence[Item]) -> Outcome:
         return Outcome(Verdict.OK)
     attempt = [item.node for item in items]
     site.clear(items)
-    if exceeds(volume(Counter(item.shape for item in items)), len(items), site.open_nodes()):
+    copies = Counter(item.shape for item in items)
+    tolerant = any(shape.tolerates_cordon for shape in copies)
+    usable = [node for node in site.open_nodes() if tolerant or node.state == "up"]
+    if exceeds(volume(copies), len(items), usable):
         return Outcome(Verdict.FAIL, stranded)
     # Greedy may have stranded them by bad luck, but most often they fit nowhere at all.
     if not all(Candidates(site, stranded).of.values()):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import CORDON, tolerates
@@ -27,7 +28,7 @@ _CAUTIONS = {
 def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
     """One notice for each cause, and each outage. The cluster holds the plan's additions."""
     moves = [move for wave in plan.waves for step in wave.steps for move in step]
-    notices = [*_about_claims(cluster, plan, moves), *_outages(cluster, plan)]
+    notices = [*_about_claims(cluster, plan, moves), *_outages(cluster, plan, moves)]
     if plan.policy.assume_movable:
         notices.append(Notice("assumed", "--assume-movable", "every unknown fit was taken as yes"))
     drained = {a.id for wave in plan.waves for m in wave.machines for a in cluster.machines[m]}
@@ -41,7 +42,8 @@ def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
 
 
 def _about_claims(cluster: Cluster, plan: DrainPlan, moves: list[Move]) -> Iterator[Notice]:
-    rules = {job.id: _rules_of(job, plan.policy) for job in cluster.jobs.values()}
+    moved = {cluster.claims[move.claim].job for move in moves}
+    rules = {job: _rules_of(cluster.jobs[job], plan.policy) for job in moved}
     affected: dict[str, dict[str, None]] = {}
     for move in moves:
         for rule in rules[cluster.claims[move.claim].job] if move.fate == "move" else [move.fate]:
@@ -62,14 +64,20 @@ def _rules_of(job: Job, policy: DrainPolicy) -> list[str]:
     return [rule for rule, is_so in applies.items() if is_so]
 
 
-def _outages(cluster: Cluster, plan: DrainPlan) -> Iterator[Notice]:
+def _outages(cluster: Cluster, plan: DrainPlan, moves: list[Move]) -> Iterator[Notice]:
     """Workloads that have no healthy instance during some step."""
     agents, names = cluster.agents, {job.id: job.lasting_name for job in cluster.jobs.values()}
-    serving = {
-        claim.id: names[claim.job]
-        for claim in cluster.claims.values()
-        if claim.healthy and claim.phase == "running" and agents[claim.agent].state != "down"
-    }
+    evicted = Counter(names[cluster.claims[move.claim].job] for move in moves)
+    serving: dict[str, str] = {}
+    for job, name in names.items():
+        claims = cluster.claims_of[job] if name in evicted else ()
+        up = (
+            c.id
+            for c in claims
+            if c.healthy and c.phase == "running" and agents[c.agent].state != "down"
+        )
+        # One more healthy claim than there are evictions rules an outage out.
+        serving |= dict.fromkeys(islice(up, evicted[name] + 1), name)
     healthy, outages = Counter(serving.values()), set()
     for wave in plan.waves:
         waiting: Counter[str] = Counter()
