@@ -135,7 +135,8 @@ class Trial:
             faults.append("a node was serviced with pods on it")
         if status and (_REFUSED not in log or name == "wave"):
             faults.append(f"the script exited with {status}")
-        outcome = "stopped at its own check between waves" if status else "carried out"
+        stop = "stopped at its own check between waves" if _REFUSED in log else "stopped"
+        outcome = stop if status else "carried out"
         return Finding(f"ok, {name}", outcome, tuple(faults), audit.evictions)
 
     def _try_anyway(self, machines):
