@@ -1,5 +1,6 @@
 """A whole cluster at one instant."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -95,6 +96,18 @@ class Cluster:
         """By how much, for each agent whose claims take more than it has."""
         over = {name: excess(used, self.agents[name].resources) for name, used in self.used.items()}
         return {name: amounts for name, amounts in over.items() if amounts}
+
+    @cached_property
+    def naming_labels(self) -> frozenset[str]:
+        """The labels whose value is the name of the machine or agent, wherever they appear."""
+        naming: Counter[str] = Counter()
+        others = set()
+        for agent in self.agents.values():
+            for key, value in agent.labels.items():
+                naming[key] += 1
+                others.update(() if value in (agent.id, agent.machine) else (key,))
+        found = {key for key, count in naming.items() if count > 1 or "host" in key.lower()}
+        return frozenset((found - others) | {"kubernetes.io/hostname"})
 
     def role_of(self, job: Job) -> str | None:
         if job.role is None and job.framework and job.framework in self.frameworks:

@@ -10,8 +10,6 @@ from clusterctl.model.errors import InputError
 from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Addition
 
-_HOST_LABEL = "kubernetes.io/hostname"
-
 
 def additions(cluster: Cluster, like: str, number: int, pool: str | None = None) -> list[Addition]:
     """Name some copies of a machine."""
@@ -31,7 +29,7 @@ def copy_machine(cluster: Cluster, addition: Addition) -> tuple[list[Agent], lis
     for original in cluster.machines[like]:
         alone = len(cluster.machines[like]) == 1
         labels = {
-            key: name if key == _HOST_LABEL or value in (like, original.id) else value
+            key: name if key in cluster.naming_labels else value
             for key, value in original.labels.items()
         }
         agent = original._replace(

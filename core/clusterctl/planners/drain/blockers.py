@@ -21,11 +21,14 @@ _MOST_EXPLAINED = 20
 
 
 @contextmanager
-def optimistic(drainer: Drainer) -> Iterator[None]:
-    """Treat every unknown fit as yes, as a proof must."""
+def optimistic(drainer: Drainer, machines: Sequence[str]) -> Iterator[None]:
+    """See the cluster as a proof must: every unknown fit is yes, and what is stopping has gone."""
     unknown, drainer.unknown = drainer.unknown, True
     try:
-        yield
+        with drainer.ledger.trial():
+            for claim in drainer.stopping(machines):
+                drainer.ledger.evict(claim.id)
+            yield
     finally:
         drainer.unknown = unknown
 
@@ -46,14 +49,14 @@ def judge(drainer: Drainer, machines: Sequence[str]) -> Attempt:
     `ok` rests on fits that are known, and `fail` holds even if the unknown ones are yes.
     """
     with lifted(holds(drainer, machines)):
-        doubtful = has_doubts(drainer, machines)
+        doubtful = has_doubts(drainer, machines) or bool(drainer.stopping(machines))
         share = drainer.effort.left // (2 if doubtful or concedes(drainer) else 1)
         with drainer.ledger.trial(), drainer.effort.limited(share):
             found = attempt_conceding(drainer, machines)
         if found.verdict is Verdict.OK:
             return found
         if doubtful:
-            with optimistic(drainer), drainer.ledger.trial():
+            with optimistic(drainer, machines):
                 hopeful = attempt_conceding(drainer, machines)
             is_proved = hopeful.verdict is Verdict.FAIL
             found = hopeful if is_proved else found._replace(verdict=Verdict.UNDECIDED)
@@ -71,7 +74,7 @@ def explain(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Bl
         return blockers
     with drainer.effort.granted(_STEPS_TO_EXPLAIN):
         if room is Verdict.FAIL:
-            with optimistic(drainer):
+            with optimistic(drainer, machines):
                 return _room_blockers(drainer, machines, room) + blockers
         return _room_blockers(drainer, machines, room) + blockers
 
@@ -95,24 +98,33 @@ def not_robust(
 def _room_blockers(drainer: Drainer, machines: Sequence[str], room: Verdict) -> list[Blocker]:
     found = shortages(drainer, machines, room)
     remedies = Remedies(drainer, machines, found)
-    assumable = room is Verdict.UNDECIDED and has_doubts(drainer, machines)
-    if assumable:
-        with optimistic(drainer):
-            assumable = judge(drainer, machines).verdict is Verdict.OK
-    blockers = []
-    for shortage in found:
-        if assumable:
-            rule: str = Rule.UNMODELLED
-            fix = "Check the rule yourself, then pass --assume-movable; or supply what it lacks."
-        else:
-            rule, fix = shortage.rule, remedies.fix(shortage)
-        blockers.append(Blocker(str(rule), shortage.subject, shortage.message, fix))
-    if room is Verdict.UNDECIDED and not assumable:
+    if room is Verdict.UNDECIDED and (doubt := _doubt(drainer, machines)):
+        return [Blocker(doubt[0], each.subject, each.message, doubt[1]) for each in found]
+    blockers = [Blocker(str(s.rule), s.subject, s.message, remedies.fix(s)) for s in found]
+    if room is Verdict.UNDECIDED:
         message = "The search found neither a plan nor a proof that there is none."
-        blockers.append(
-            Blocker("effort", "search", message, "Raise --effort, or drain fewer machines.")
-        )
+        fix = "Raise --effort, or drain fewer machines."
+        blockers.append(Blocker("effort", "search", message, fix))
     return blockers
+
+
+def _doubt(drainer: Drainer, machines: Sequence[str]) -> tuple[str, str] | None:
+    """The rule and the fix, if the wave works once a doubt is settled in its favour."""
+    stopping = drainer.stopping(machines)
+    with drainer.ledger.trial():
+        for claim in stopping:
+            drainer.ledger.evict(claim.id)
+        if stopping and judge(drainer, machines).verdict is Verdict.OK:
+            names = listed(claim.id for claim in stopping)
+            return "terminating", f"Wait for {names} to stop, then take a new snapshot."
+    if has_doubts(drainer, machines):
+        with optimistic(drainer, machines):
+            if judge(drainer, machines).verdict is Verdict.OK:
+                fix = (
+                    "Check the rule yourself, then pass --assume-movable; or supply what it lacks."
+                )
+                return Rule.UNMODELLED.value, fix
+    return None
 
 
 def explain_each(

@@ -110,7 +110,8 @@ class _Crowd:
     ) -> bool:
         if sum(shares) - sum(nlargest(rivals, shares)) > wholes:
             return True
-        return sum(claims) - sum(nlargest(rivals, claims)) + min(rivals, len(claims)) >= self._count
+        closing = min(rivals, len(claims)) // self._width
+        return sum(claims) - sum(nlargest(rivals, claims)) + closing >= self._count
 
     def _costs(
         self, shape: Shape, own: Mapping[int, int], node: Node

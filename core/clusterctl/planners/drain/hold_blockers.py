@@ -124,11 +124,12 @@ def _more_replicas(
     replicas = [Claim(f"{model.id} replica {n}", model.job, model.agent) for n in range(number)]
     replicas = [replica._replace(resources=model.resources) for replica in replicas]
     size = sum(len(node.claims) for node in drainer.nodes_of(machines))
+    must_still_work = size <= _MOST_CLAIMS_TO_REPLAN and works(drainer, machines)
     with ledger.trial():
         nodes = drainer.cordon(machines).open_nodes()
         packing = pack(ledger, replicas, Effort(_STEPS_FOR_A_TRY), drainer.unknown, nodes)
         fits = packing.verdict is Verdict.OK
-        fits = fits and (size > _MOST_CLAIMS_TO_REPLAN or works(drainer, machines))
+        fits = fits and (not must_still_work or works(drainer, machines))
     if fits:
         homes = listed(dict.fromkeys(claim.agent for claim in packing.placed))
         yield f"add {counted(number, 'replica')} of {model.job} (there is room on {homes})"

@@ -9,6 +9,7 @@ from clusterctl.planners.drain.drafts import Draft
 from clusterctl.planners.drain.kubernetes import drainer_for
 from clusterctl.planners.drain.modes import draft
 from clusterctl.planners.drain.result import DrainResult
+from clusterctl.planners.drain.rolling import fewest_by_width
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.growth import additions, distinct, headroom, pool_members, with_machines
 
@@ -31,12 +32,21 @@ def draft_with_pools(
         found = draft(drainer, machines, most_down, progress)
         first = first or (drainer, found, added)
         if not cluster.pools or not (need := found.need):
-            return drainer, found, added
+            return drainer, _bounded_for_pools(drainer, found, most_down), added
         if not (more := adding.from_pools(drainer, need.machines, need.stranded, added)):
             break
         added = added + more
     # Machines that do not lift every blocker are not worth naming, unless a plan uses them.
     return (drainer, found, added) if found.verdict is Verdict.OK or not first else first
+
+
+def _bounded_for_pools(drainer: Drainer, found: Draft, most_down: int) -> Draft:
+    """More machines from the pools could widen the waves, so room is no bound while they last."""
+    cluster = drainer.ledger.cluster
+    if found.lower_bound <= 1 or not any(headroom(cluster, p) for p in cluster.pools.values()):
+        return found
+    machines = [machine for planned in found.waves for machine in planned.wave.machines]
+    return found._replace(lower_bound=max(1, fewest_by_width(drainer, machines, most_down)))
 
 
 def unless_pools_might(drainer: Drainer, result: DrainResult, effort: int) -> DrainResult:

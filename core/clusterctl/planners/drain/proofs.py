@@ -33,7 +33,10 @@ def never_drainable(
         loose = {c.id: c for claims in (drainer.evictees(earlier)[0], *own) for c in claims}
         if drainer.policy.make_room:
             loose |= {c.id: c for c in ledger.claims.values() if can_move(drainer, c)}
-        dropped = {claim.id: claim for claim in expendable_bystanders(drainer, ())}
+        dropped = {
+            claim.id: claim
+            for claim in (*expendable_bystanders(drainer, ()), *drainer.stopping(()))
+        }
         may_wait = {name for name, claim in loose.items() if _may_go_unplaced(drainer, claim)}
         needy = [c for c in loose.values() if drainer.fate(c) == "move" and c.id not in dropped]
         for name in loose | dropped:

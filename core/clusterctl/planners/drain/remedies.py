@@ -26,7 +26,7 @@ _MOST_FIXES = 3
 # How many claims may be moved on the model in order to try fixes for single blockers.
 _WORK = 4_000
 _SOFTER: Mapping[str, tuple[type, str]] = {
-    Rule.ANTI_AFFINITY: (AntiAffinity, "make its anti-affinity a soft rule"),
+    Rule.ANTI_AFFINITY: (AntiAffinity, "make the anti-affinity of {owners} a soft rule"),
     Rule.MAX_PER: (MaxPer, "raise its max_per, or make it a soft rule"),
     Rule.AFFINITY: (Affinity, "make its affinity a soft rule"),
     Rule.SPREAD: (EvenSpread, "make its spread a soft rule"),
@@ -156,8 +156,12 @@ class Remedies:
             def without(shape: Shape) -> Shape:
                 return shape.checked_by([c for c in shape.checks if not isinstance(c, kind)])
 
+            shunning = self._drainer.ledger.relations.shunned_by.get(job.id, {}).values()
+            owners = {name for names in shunning for name in names}
             if self._works_as(job.id, without, others):
-                yield text
+                yield text.format(
+                    owners=listed(sorted(owners | {job.id} if job.anti_affinity else owners))
+                )
 
     def _spreading(self, rules: tuple[Spread, ...]) -> Callable[[Shape], Shape]:
         def change(shape: Shape) -> Shape:

@@ -4,16 +4,20 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from clusterctl.model.plans import Step
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Fate, Step
+from clusterctl.placement.budgets import Gauge
 from clusterctl.placement.packing.greedy import bulk, hardest_first
 from clusterctl.placement.packing.site import Item
+from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.concessions import expendable_bystanders
 from clusterctl.planners.drain.guarantees import always_ends_well, has_room_to_spare
-from clusterctl.planners.drain.scheduler import Scheduler, Stranding
+from clusterctl.planners.drain.scheduler import Scheduler, SpreadingScheduler, Stranding
 from clusterctl.planners.drain.wave import Drainer
 
 _MOST_SHUFFLES = 24
 _SHUFFLED_CLAIMS = 1500
+_MOST_PAIRS_TO_SCORE = 100_000
 
 
 class Robustness(NamedTuple):
@@ -36,44 +40,90 @@ def stress(drainer: Drainer, machines: Sequence[str], want_steps: bool = False) 
     with ledger.trial():
         site = drainer.cordon(machines)
         claims, fates = drainer.evictees(machines)
-        # A scheduler preempts expendable work wherever it is in the way.
-        for claim in expendable_bystanders(drainer, machines):
-            if not drainer.budgets.of_job(claim.job):
-                ledger.evict(claim.id)
-        for claim in claims:
-            if fates[claim.id] == "move" and policy.is_expendable(ledger.jobs[claim.job].priority):
-                fates[claim.id] = "move" if drainer.budgets.of_job(claim.job) else "yield"
+        _clear_expendables(drainer, machines, claims, fates)
         items = [site.item(claim) for claim in claims]
         moving = [item for item in items if fates[item.claim.id] == "move"]
+        spenders = _spend_what_movers_need(drainer, items, fates)
         with site.effort.granted(20_000 + 20 * len(site.nodes)):
-            proved = has_room_to_spare(site, moving)
+            proved = not spenders and has_room_to_spare(site, moving)
         if proved and not want_steps:
             return Robustness(True)
+        on_kubernetes = ledger.cluster.scheduler == "kubernetes"
         steps = None
-        for number, order in enumerate(_orders(items, want_steps)):
-            outcome = Scheduler(drainer, site, fates).run(order)
-            if number == 0 and want_steps and policy.expendable_below is None:
-                steps = outcome.steps
-            if proved or outcome.stranding:
-                return Robustness(proved, None if proved else outcome.stranding, steps)
+        if want_steps and policy.expendable_below is None:
+            # Where it may matter, claims with few agents to choose from get their room first.
+            picky = {i for i in moving if on_kubernetes and not proved and _is_picky(i.shape)}
+            steps = Scheduler(drainer, site, fates).run(hardest_first(items), picky).steps
+        if proved:
+            return Robustness(True, None, steps)
+        if spenders and (
+            stranding := Scheduler(drainer, site, fates).run(items, spenders).stranding
+        ):
+            return Robustness(False, stranding, steps)
+        for scheduler, order in _trials(items, on_kubernetes, len(site.nodes)):
+            if stranding := scheduler(drainer, site, fates).run(order).stranding:
+                return Robustness(False, stranding, steps)
         leaving = frozenset(items) - frozenset(moving)
         return Robustness(
             always_ends_well(site, drainer.stepper, items, leaving) or None, None, steps
         )
 
 
-def _orders(items: Sequence[Item], kind_first: bool) -> Iterator[list[Item]]:
-    """The kindest order, the harshest, then as many others as the wave's size allows."""
-    hardest = hardest_first(items)
-    if kind_first or len(items) <= _SHUFFLED_CLAIMS:
-        yield hardest
-    yield hardest[::-1]
+def _clear_expendables(
+    drainer: Drainer, machines: Sequence[str], claims: list[Claim], fates: dict[str, Fate]
+) -> None:
+    """A scheduler preempts expendable work that is in the way, for claims that may preempt."""
+    ledger, policy = drainer.ledger, drainer.policy
+    can_preempt = True
+    for claim in claims if policy.expendable_below is not None else ():
+        job = ledger.jobs[claim.job]
+        is_expendable = policy.is_expendable(job.priority)
+        if fates[claim.id] == "move" and is_expendable and not drainer.budgets.of_job(job.id):
+            fates[claim.id] = "yield"
+        elif fates[claim.id] == "move" and (is_expendable or not job.preempts):
+            can_preempt = False
+    for claim in expendable_bystanders(drainer, machines) if can_preempt else ():
+        if not drainer.budgets.of_job(claim.job):
+            ledger.evict(claim.id)
+
+
+def _spend_what_movers_need(
+    drainer: Drainer, items: list[Item], fates: dict[str, Fate]
+) -> set[Item]:
+    """Claims that do not come back and, evicted first, would use up a moving claim's budget."""
+    spenders: dict[Gauge, list[Item]] = {}
+    for item in items:
+        if fates[item.claim.id] != "move":
+            for gauge in drainer.budgets.charged(item.claim):
+                spenders.setdefault(gauge, []).append(item)
+    movers = (item.claim for item in items if spenders and fates[item.claim.id] == "move")
+    needed = {gauge for claim in movers for gauge in drainer.budgets.charged(claim)}
+    return {
+        i for g, found in spenders.items() if g in needed and len(found) >= g.allowed for i in found
+    }
+
+
+def _is_picky(shape: Shape) -> bool:
+    return bool(shape.selectors or shape.ports or any(volume.where for volume in shape.volumes))
+
+
+def _trials(
+    items: Sequence[Item], on_kubernetes: bool, agents: int
+) -> Iterator[tuple[type[Scheduler], list[Item]]]:
+    """The harshest order, then as many others as the wave's size allows."""
+    kindest = hardest_first(items)
+    harshest = kindest[::-1]
+    yield Scheduler, harshest
     if len(items) > _SHUFFLED_CLAIMS:
         return
-    yield list(items)
-    sizes = bulk(items)
-    yield sorted(items, key=lambda item: (len(item.shape.checks), sizes[item.shape]))
-    shuffler = random.Random(0)
+    sizes, shuffler = bulk(items), random.Random(0)
     by_name = sorted(items, key=lambda item: item.claim.id)
-    for _ in range(min(_MOST_SHUFFLES, _SHUFFLED_CLAIMS // (len(items) + 1))):
-        yield shuffler.sample(by_name, len(items))
+    shuffles = min(_MOST_SHUFFLES, _SHUFFLED_CLAIMS // (len(items) + 1))
+    freest_first = sorted(by_name, key=lambda item: (len(item.shape.checks), sizes[item.shape]))
+    for order in (kindest, by_name, freest_first):
+        yield Scheduler, order
+    if on_kubernetes and len(items) * agents <= _MOST_PAIRS_TO_SCORE:
+        yield SpreadingScheduler, harshest
+        yield SpreadingScheduler, sorted(kindest, key=lambda item: _is_picky(item.shape))
+    for _ in range(shuffles):
+        yield Scheduler, shuffler.sample(by_name, len(items))

@@ -36,6 +36,10 @@ def grouped(drainer: Drainer, machines: Sequence[str]) -> list[list[str]]:
     return list(groups.values())
 
 
+def fewest_by_width(drainer: Drainer, machines: Sequence[str], width: int) -> int:
+    return sum(-(-len(group) // width) for group in grouped(drainer, machines))
+
+
 class Roller:
     """Plans waves on a drainer's ledger, and leaves it as it was."""
 
@@ -49,10 +53,9 @@ class Roller:
         self._load = self._slack.claims
 
     def lower_bound(self, machines: Sequence[str]) -> int:
-        groups = grouped(self._drainer, machines)
         if self._drainer.policy.allow_waiting:
-            return sum(-(-len(group) // self._slack.most_down_waiting) for group in groups)
-        return sum(map(self._slack.fewest_waves, groups))
+            return fewest_by_width(self._drainer, machines, self._slack.most_down_waiting)
+        return sum(map(self._slack.fewest_waves, grouped(self._drainer, machines)))
 
     def best(self) -> Roll:
         """Try one order of the machines, and more for as long as they are cheap and might gain."""

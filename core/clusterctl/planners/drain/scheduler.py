@@ -2,10 +2,12 @@
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from itertools import islice
+from math import log
 from typing import NamedTuple
 
+from clusterctl.model.constraints import MACHINE
 from clusterctl.model.plans import Fate, Move, Step
 from clusterctl.model.words import listed
 from clusterctl.placement.nodes import Node
@@ -16,6 +18,7 @@ from clusterctl.planners.drain.wave import Drainer, to_steps
 
 _MOST_SHOWN = 3
 _LIKELY_AGENTS = 16
+_DEFAULT_SPREAD = {MACHINE: 3, "topology.kubernetes.io/zone": 5}
 
 
 class Stranding(NamedTuple):
@@ -27,9 +30,10 @@ class Stranding(NamedTuple):
 
     def __str__(self) -> str:
         order = listed((f"{move.claim} to {move.target}" for move in self.after), _MOST_SHOWN)
-        first = f"may send {order}, and then" if order else "finds that"
+        if not order:
+            return f"left to a scheduler, {self.claim} may be stuck: {self.reason}"
         outcome = f"{self.claim} has no place: {self.reason}"
-        return f"a scheduler that prefers the emptiest agent {first} {outcome}"
+        return f"a scheduler that prefers empty agents may send {order}, and then {outcome}"
 
 
 class Run(NamedTuple):
@@ -47,13 +51,15 @@ class Scheduler:
         self._scores = {name: score for score, name in self._ranked}
         self._heaps: dict[Hashable, list[tuple[float, str]]] = {}
 
-    def run(self, order: list[Item]) -> Run:
+    def run(self, order: list[Item], ahead: Collection[Item] = ()) -> Run:
+        """The items in `ahead` get steps of their own, before the others."""
         site, stepper = self._site, self._drainer.stepper
         steps: list[list[Item]] = []
         waiting: list[Item] = []
         tidy = True
         with site.ledger.trial():
-            queue = stepper.split(order, self._fates)
+            parts = [i for i in order if i in ahead], [i for i in order if i not in ahead]
+            queue = [step for part in parts for step in stepper.split(part, self._fates)]
             while queue and (batch := self._allowed(queue)):
                 for item in batch:
                     site.ledger.evict(item.claim.id)
@@ -69,6 +75,9 @@ class Scheduler:
                 moves = tuple(move for step in made for move in step if move.target)
                 why = survey(site.ledger, waiting[0].shape, site.open_nodes()).nearest_miss
                 stranding = Stranding(waiting[0].claim.id, moves, why or "there is no agent left")
+            elif queue and not waiting:
+                why = "claims that do not come back have used up its budget"
+                stranding = Stranding(queue[0][0].claim.id, (), why)
         for item in order:
             item.node = None
         return Run(stranding, made if tidy and not queue else None)
@@ -94,7 +103,7 @@ class Scheduler:
         return []
 
     def _land(self, item: Item) -> bool:
-        node = self._emptiest(item.shape)
+        node = self._choose(item.shape)
         if node:
             self._site.put(item, node)
             del self._ranked[bisect_left(self._ranked, (self._scores[node.id], node.id))]
@@ -102,7 +111,7 @@ class Scheduler:
             insort(self._ranked, (self._scores[node.id], node.id))
         return node is not None
 
-    def _emptiest(self, shape: Shape) -> Node | None:
+    def _choose(self, shape: Shape) -> Node | None:
         site = self._site
         for _, name in islice(self._ranked, _LIKELY_AGENTS):
             if site.fits(shape, node := site.ledger.nodes[name]):
@@ -129,3 +138,24 @@ class Scheduler:
         for entry in refused:
             heapq.heappush(heap, entry)
         return found
+
+
+class SpreadingScheduler(Scheduler):
+    """Also keeps a job's instances apart, as Kubernetes's default scoring does.
+
+    That score has twice the weight of emptiness, so it can send a claim to a fuller agent.
+    """
+
+    def _choose(self, shape: Shape) -> Node | None:
+        site = self._site
+        nodes = [node for node in site.nodes if site.fits(shape, node)]
+        crowding = dict.fromkeys(nodes, 0.0)
+        for key, max_skew in _DEFAULT_SPREAD.items():
+            counts = site.ledger.tallies.tally(frozenset([shape.job.id]), key).counts
+            weight = log(len({node.labels.get(key) for node in nodes}) + 2)
+            for node in (node for node in nodes if key in node.labels):
+                crowding[node] += counts.get(node.labels[key], 0) * weight + max_skew - 1
+        most = max(crowding.values(), default=1)
+        return min(
+            nodes, key=lambda n: (self._scores[n.id] + 2 * crowding[n] / most, n.id), default=None
+        )

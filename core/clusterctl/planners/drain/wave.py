@@ -1,6 +1,7 @@
 """Emptying one set of machines on a ledger, with nothing conceded."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -71,6 +72,16 @@ class Drainer:
         if on_drain == "stay":
             return None
         return "gone" if claim.phase == "terminating" else on_drain
+
+    def stopping(self, machines: Iterable[str]) -> list[Claim]:
+        """Claims on other machines that still hold room, but are on their way out."""
+        own, claims = set(machines), self.ledger.claims
+        present = (claims[name] for name in self._terminating if name in claims)
+        return [claim for claim in present if self.machine_of(claim) not in own]
+
+    @cached_property
+    def _terminating(self) -> list[str]:
+        return sorted(c.id for c in self.ledger.cluster.claims.values() if c.phase == "terminating")
 
     def is_entangled(self, claim: Claim) -> bool:
         """Whether what is on other machines can decide where it fits."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 
 from clusterctl.model.constraints import MACHINE
@@ -112,12 +113,17 @@ def _add(vectors: Iterable[list[int]]) -> list[int]:
 def _rival_limits(drainer: Drainer, copies: Counter[Shape], machines: int) -> Iterable[int]:
     """A job with at most so many instances on a machine needs enough machines to stay up."""
     ledger = drainer.ledger
+
+    @cache
+    def is_everywhere(key: str) -> bool:
+        return all(key in node.labels for node in ledger.nodes.values())
+
     for shape in copies:
         job = shape.job.id
         for check in ledger.checks(shape)[2:]:
             if not isinstance(check, MaxPer | AntiAffinity) or job not in check.tally.jobs:
                 continue
-            if ledger.tallies.is_local(check.tally.key) and None not in check.tally.counts:
+            if ledger.tallies.is_local(key := check.tally.key) and is_everywhere(key):
                 # Where the rule is broken already, a machine can go on holding that many.
                 most = max(1, getattr(check, "most", 1), *check.tally.counts.values())
                 yield machines - -(-copies[shape] // most)
