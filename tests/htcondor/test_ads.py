@@ -162,3 +162,11 @@ def test_bad_ads_are_named(text, complaint):
 def test_an_overlay_is_not_taken_for_ads(overlay):
     loaded = loads(json.dumps([slot("ash")]), overlay)
     assert loaded.cluster != pool(slot("ash")).cluster
+
+
+def test_jobs_that_differ_only_in_what_an_expression_reads_are_told_apart():
+    asks = {"RequestMemory": expr("Base * 1024")}
+    bases = [1, 1, 1, 2, expr("Other"), expr("Other"), expr("Other"), 1]
+    jobs = [job(n, Base=base, Other=n, **asks) for n, base in enumerate(bases)]
+    sizes = [job.resources["mem"] // MIB for job in pool(slot("ash"), *jobs).cluster.jobs.values()]
+    assert sizes == [1024 * n for n in (1, 1, 1, 2, 4, 5, 6, 1)]

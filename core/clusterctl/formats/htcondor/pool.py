@@ -39,7 +39,8 @@ def read_pool(documents: Sequence[Document], options: ImportOptions) -> Imported
     job_alone = unmatched(ads.slots[0].spellings.known.keys() - _OF_THE_RUNNING_JOB)
     slot_alone = _without_a_job(ads)
     slots = read_slots(ads.slots, slot_alone, found)
-    resources = sorted({each.lower() for slot in slots for each, _, _ in resources_of(slot.ad)})
+    declared = {resources_of(slot.ad) for slot in slots}
+    resources = sorted({each.lower() for kinds in declared for each, _, _ in kinds})
     changing = set() if all(slot.agent.max_claims for slot in slots) else _changing(resources)
 
     side = Side([slot.ad for slot in slots], slot_alone)

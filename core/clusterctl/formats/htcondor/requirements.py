@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -17,6 +18,7 @@ from clusterctl.formats.htcondor.expressions import (
     unmodelled,
 )
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
+from clusterctl.formats.htcondor.memo import Memo
 from clusterctl.formats.htcondor.sides import Column, Row, Side
 from clusterctl.model.constraints import MACHINE, OWN_RULE
 from clusterctl.model.selectors import Requirement, Selector
@@ -44,6 +46,7 @@ class Requirements:
         """Attributes of slots that change as jobs come and go."""
         self._settled: dict[str, Options | str] = {}
         """The clauses that mean the same in every job."""
+        self._memos: dict[str, Memo[Options | str]] = {}
         self._options: dict[tuple[str, Inputs], Options | str] = {}
         self.labels: dict[str, Column] = {}
         """The attributes that selectors test, which agents must carry."""
@@ -54,7 +57,7 @@ class Requirements:
         source = source_of(raw) or ("false" if raw in (False, 0) else "true")
         factors, doubts = [], []
         for clause in clauses(source):
-            options = self._settled.get(clause) or self._translated(clause, job)
+            options = self._settled.get(clause) or self._personal(clause, job)
             if isinstance(options, str):
                 doubts.append(options)
             elif options is not _ANYWHERE:
@@ -64,6 +67,12 @@ class Requirements:
         if prod(map(len, factors)) > _MOST_OPTIONS:
             return (), (*doubts, f"{OWN_RULE} Requirements with too many alternatives")
         return tuple([Selector(sum(choice, ())) for choice in product(*factors)]), tuple(doubts)
+
+    def _personal(self, clause: str, job: Ad) -> Options | str:
+        if clause in self._memos:
+            return self._memos[clause](job)
+        self._memos[clause] = Memo(partial(self._translated, clause))
+        return self._translated(clause, job)
 
     def _translated(self, clause: str, job: Ad) -> Options | str:
         try:

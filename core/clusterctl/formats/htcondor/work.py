@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from clusterctl.formats.discrepancies import Discrepancies
 from clusterctl.formats.htcondor.accounts import Accounts
@@ -10,6 +11,7 @@ from clusterctl.formats.htcondor.ads import Ad, source_of
 from clusterctl.formats.htcondor.expressions import Target, unmodelled
 from clusterctl.formats.htcondor.figures import amount, duration, figure, instant, resource
 from clusterctl.formats.htcondor.formulas import UnevaluatedError
+from clusterctl.formats.htcondor.memo import Memo
 from clusterctl.formats.htcondor.policies import as_rank
 from clusterctl.formats.htcondor.queue import IDLE, RUNNING, Queue
 from clusterctl.formats.htcondor.requirements import Requirements
@@ -17,7 +19,7 @@ from clusterctl.formats.htcondor.slots import Holding, Slot, reported_retirement
 from clusterctl.model.agents import Agent
 from clusterctl.model.clock import SECOND
 from clusterctl.model.constraints import OWN_RULE
-from clusterctl.model.fields import Duration
+from clusterctl.model.fields import Duration, Resources
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.resources import MIB, UNIT
 
@@ -25,6 +27,17 @@ _MEMORY_STEP = 128 * MIB
 _PARALLEL_UNIVERSE = 11
 _MOST_HOSTS = 1_000_000
 _CLOCK_SLACK = 2 * SECOND
+
+
+class _Terms(NamedTuple):
+    """What the jobs of one submission usually have in common."""
+
+    framework: str | None
+    resources: Resources
+    priority: int
+    retirement: Duration | None
+    vacate: Duration | None
+    unmodelled: tuple[str, ...]
 
 
 class Work:
@@ -43,6 +56,7 @@ class Work:
         self._accounts = accounts
         self._alone = alone
         self._memories = _memories(slots)
+        self._terms = Memo(self._read_terms)
         self.jobs: dict[str, Job] = {}
         self.claims: dict[str, Claim] = {}
 
@@ -96,6 +110,25 @@ class Work:
 
     def _job(self, name: str, ad: Ad, pending: int) -> Job:
         where, doubts = self._requirements.of(ad)
+        terms = self._terms(ad)
+        return Job(
+            id=name,
+            workload=name.rpartition(".")[0],
+            framework=terms.framework,
+            resources=terms.resources,
+            priority=terms.priority,
+            pending=pending,
+            submitted=instant(ad, "QDate"),
+            gang=pending > 1,
+            where=where,
+            on_drain="finish",
+            retirement=terms.retirement,
+            vacate=terms.vacate,
+            unmodelled=doubts + terms.unmodelled,
+        )
+
+    def _read_terms(self, ad: Ad) -> _Terms:
+        doubts: tuple[str, ...] = ()
         resources = {"cpus": UNIT}
         for attribute, kind, unit in self._requests:
             try:
@@ -110,17 +143,10 @@ class Work:
         if framework in self._accounts.capped:
             doubts += (f"{OWN_RULE} a ceiling on what {framework} may use",)
         priority = ad.get("JobPrio")
-        return Job(
-            id=name,
-            workload=name.rpartition(".")[0],
+        return _Terms(
             framework=framework,
             resources=resources,
             priority=priority if type(priority) is int and abs(priority) < 2**63 else 0,
-            pending=pending,
-            submitted=instant(ad, "QDate"),
-            gang=pending > 1,
-            where=where,
-            on_drain="finish",
             retirement=self._limit(ad, "MaxJobRetirementTime"),
             vacate=self._limit(ad, "JobMaxVacateTime"),
             unmodelled=doubts,
