@@ -341,3 +341,130 @@ a replacement that its own stopping pod shuts out would preempt:
     - {drain: ash, verdict: undecided, blockers: ["would-preempt:web"]}
     - {drain: ash birch --allow-waiting, verdict: undecided, blockers: ["would-preempt:web"]}
     - {drain: ash --directed, verdict: ok, moves: {web.0: birch}}
+
+one rival closes every agent of its machine:
+  snapshot:
+    scheduler: mesos
+    agents:
+      - {id: old, resources: {cpus: 4}}
+      - {id: x1, machine: x, resources: {cpus: 4}, labels: {disk: ssd}}
+      - {id: x2, machine: x, resources: {cpus: 4}, labels: {disk: ssd}}
+      - {id: y, resources: {cpus: 4}}
+    jobs:
+      - {id: a, resources: {cpus: 1}, anti_affinity: [{per: machine, jobs: [b]}]}
+      - {id: b, resources: {cpus: 1}, require: {disk: [ssd]}}
+    claims:
+      - {id: a0, job: a, agent: old}
+      - {id: b0, job: b, agent: old}
+  asks:
+    - {drain: old, verdict: undecided, robust: false}
+
+a claim that may not preempt gets no room from expendable work:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 4}}
+    jobs:
+      - {id: web, resources: {cpus: 2}, preempts: false}
+      - {id: pad, resources: {cpus: 4}, priority: -10}
+    claims:
+      - {id: web0, job: web, agent: a}
+      - {id: pad0, job: pad, agent: b}
+  asks:
+    - {drain: a --expendable-below 0, verdict: undecided, robust: false}
+    - {drain: a --expendable-below 0 --directed, verdict: ok}
+
+a copy keeps a label that happens to equal its machine's name:
+  snapshot:
+    agents:
+      - {id: gpu, resources: {cpus: 4}, labels: {pool: gpu}}
+      - {id: b, resources: {cpus: 4}}
+    jobs:
+      - {id: t, resources: {cpus: 2}, require: {pool: [gpu]}}
+    claims:
+      - {id: t0, job: t, agent: gpu}
+  asks:
+    - {drain: gpu --add 1 --like gpu, verdict: ok}
+
+a pool that can grow leaves room no bound on the waves:
+  snapshot:
+    agents:
+      - {id: a, resources: {cpus: 4}, labels: {p: x}}
+      - {id: b, resources: {cpus: 4}, labels: {p: x}}
+      - {id: c, resources: {cpus: 4}, labels: {p: x}}
+      - {id: d, resources: {cpus: 4}, labels: {p: x}}
+    pools:
+      - {id: p, select: p=x, max: 20}
+    jobs:
+      - {id: w, resources: {cpus: 4}}
+    claims:
+      - {id: w0, job: w, agent: a}
+      - {id: w1, job: w, agent: b}
+      - {id: w2, job: w, agent: c}
+      - {id: w3, job: w, agent: d}
+  asks:
+    - {drain: --all --rolling --max-down 100%, verdict: ok, lower_bound: 1}
+
+a machine without the label holds any number of rivals:
+  snapshot:
+    agents:
+      - {id: a, resources: {cpus: 8}, labels: {host: a}}
+      - {id: b, resources: {cpus: 8}, labels: {host: b}}
+      - {id: c, resources: {cpus: 8}, labels: {host: c}}
+      - {id: d, resources: {cpus: 8}}
+    jobs:
+      - {id: db, resources: {cpus: 1}, anti_affinity: [{per: host}]}
+    claims:
+      - {id: db0, job: db, agent: a}
+      - {id: db1, job: db, agent: b}
+      - {id: db2, job: db, agent: c}
+  asks:
+    - {drain: --all --rolling --max-down 100%, verdict: ok, waves: 2}
+
+a claim that does not come back can use up a mover's budget first:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 4}}
+    jobs:
+      - {id: web, resources: {cpus: 1}}
+      - {id: bare, resources: {cpus: 1}, on_drain: lose}
+    budgets:
+      - {id: pdb, jobs: [web, bare], min_available: 2}
+    claims:
+      - {id: web0, job: web, agent: a}
+      - {id: bare0, job: bare, agent: a}
+      - {id: web1, job: web, agent: b}
+  asks:
+    - {drain: a --force, verdict: undecided, robust: false, says: [used up its budget]}
+
+the fix names the job whose rule it is:
+  snapshot:
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 4}}
+    jobs:
+      - {id: web, resources: {cpus: 1}}
+      - {id: db, resources: {cpus: 1}, anti_affinity: [{per: machine, jobs: [web]}]}
+    claims:
+      - {id: web0, job: web, agent: a}
+      - {id: db0, job: db, agent: b}
+  asks:
+    - {drain: a, verdict: fail, says: [anti-affinity of db]}
+
+room that a terminating claim holds proves nothing:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 4}}
+    jobs:
+      - {id: web, resources: {cpus: 2}}
+      - {id: old, resources: {cpus: 3}, grace: 30s}
+    claims:
+      - {id: web0, job: web, agent: a}
+      - {id: old0, job: old, agent: b, phase: terminating}
+  asks:
+    - {drain: a, verdict: undecided, blockers: ["terminating:web"], says: [Wait for old0]}

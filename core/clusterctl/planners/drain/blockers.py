@@ -21,7 +21,7 @@ _MOST_EXPLAINED = 20
 
 
 @contextmanager
-def optimistic(drainer: Drainer, machines: Sequence[str]) -> Iterator[None]:
+def optimistic(drainer: Drainer, machines: Sequence[str] = ()) -> Iterator[None]:
     """See the cluster as a proof must: every unknown fit is yes, and what is stopping has gone."""
     unknown, drainer.unknown = drainer.unknown, True
     try:

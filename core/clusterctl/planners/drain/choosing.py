@@ -74,7 +74,9 @@ class Chooser:
             return None
         robustness = Robustness(None)
         if drainer.needs_robustness:
-            robustness = stress(drainer, machines, want_steps=drainer.is_scheduled)
+            robustness = stress(
+                drainer, machines, drainer.is_scheduled, drainer.policy.require_robust
+            )
             if robustness.falls_short(drainer) and (self._insists or len(machines) > 1):
                 names = [robustness.stranding.claim] if robustness.stranding else []
                 self._blame([drainer.machine_of(drainer.ledger.claims[n]) for n in names])
@@ -97,6 +99,8 @@ class Chooser:
 
 def with_robustness(drainer: Drainer, waves: Sequence[Planned]) -> list[Planned]:
     """Where robustness is only a warning, look into it afterwards, and only for the first waves."""
+    if len(waves) == 1:
+        return [Planned(waves[0].wave, stress(drainer, waves[0].wave.machines, exhaustive=True))]
     judged, left = list(waves), _MOST_CLAIMS_TO_STRESS
     with drainer.ledger.trial():
         for number, (wave, _) in enumerate(() if drainer.needs_robustness else waves):

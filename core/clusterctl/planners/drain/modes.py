@@ -42,7 +42,7 @@ def _together(drainer: Drainer, machines: Sequence[str]) -> Draft:
             blockers=lambda: explain(drainer, machines, room.verdict),
             need=Need(machines, room.stranded) if room.stranded else None,
         )
-    robustness = stress(drainer, machines, want_steps=True)
+    robustness = stress(drainer, machines, want_steps=True, exhaustive=True)
     # First fit crowds a few agents; where it works, the scheduler's even spread is the better plan.
     steps = room.steps if robustness.steps is None else robustness.steps
     planned = Planned(Wave(tuple(machines), steps), robustness)

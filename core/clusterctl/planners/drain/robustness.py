@@ -34,8 +34,13 @@ class Robustness(NamedTuple):
         return drainer.is_scheduled and self.stranding is not None
 
 
-def stress(drainer: Drainer, machines: Sequence[str], want_steps: bool = False) -> Robustness:
-    """Judge a wave that is free of holds. The ledger is left as it was."""
+def stress(
+    drainer: Drainer, machines: Sequence[str], want_steps: bool = False, exhaustive: bool = False
+) -> Robustness:
+    """Judge a wave that is free of holds. The ledger is left as it was.
+
+    Only if it is `exhaustive` are all the orders of a small wave tried, for a proof.
+    """
     ledger, policy = drainer.ledger, drainer.policy
     with ledger.trial():
         site = drainer.cordon(machines)
@@ -64,9 +69,8 @@ def stress(drainer: Drainer, machines: Sequence[str], want_steps: bool = False) 
             if stranding := scheduler(drainer, site, fates).run(order).stranding:
                 return Robustness(False, stranding, steps)
         leaving = frozenset(items) - frozenset(moving)
-        return Robustness(
-            always_ends_well(site, drainer.stepper, items, leaving) or None, None, steps
-        )
+        proved = exhaustive and always_ends_well(site, drainer.stepper, items, leaving)
+        return Robustness(proved or None, None, steps)
 
 
 def _clear_expendables(
