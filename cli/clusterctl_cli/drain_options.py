@@ -11,6 +11,7 @@ from clusterctl.model.fields import Instant
 from clusterctl.model.plans import DrainPolicy
 from clusterctl.model.timing import Mode, Timing
 from clusterctl_cli import options
+from clusterctl_cli.usage import refuse
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -76,7 +77,7 @@ def timing(function: _Function) -> _Function:
         click.option(
             "--deadline",
             type=options.Parsed("duration|time", _parse_deadline),
-            help="Fail if the whole plan may not be over by then.",
+            help="The whole plan must be over by then.",
         ),
         click.option(
             "--empty-by", type=options.TIME, help="Give each machine's latest start for this."
@@ -94,17 +95,16 @@ def policy_of(given: Mapping[str, Any], base: DrainPolicy | None = None) -> Drai
     result = (base or DrainPolicy())._replace(**changes)
     if result.max_down and not result.max_down.number:
         raise click.UsageError("--max-down must be above zero")
-    if not result.rolling:
-        if was_typed("max_down") or was_typed("by"):
-            raise click.UsageError("--max-down and --by shape the waves of --rolling; add it")
-        return result._replace(max_down=None, by=None)
-    return result
+    if result.rolling:
+        return result
+    refuse(["by"], "shapes the waves of --rolling; add that")
+    return result._replace(max_down=None, by=None)
 
 
-def was_typed(name: str) -> bool:
-    """Whether an option is on the command line, and not merely a default of `clusterctl.toml`."""
-    source = click.get_current_context().get_parameter_source(name)
-    return source is click.core.ParameterSource.COMMANDLINE
+def check_one_wave(given: Mapping[str, Any], down: int, machines: int) -> None:
+    """Without --rolling, --max-down cannot be met by splitting the wave."""
+    if (most := DrainPolicy(max_down=given["max_down"]).most_down(machines)) < down:
+        refuse(["max_down"], f"allows {most:,} of these {down:,} machines at once; add --rolling")
 
 
 def timing_of(given: Mapping[str, Any], now: Instant) -> Timing:

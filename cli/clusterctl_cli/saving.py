@@ -1,11 +1,12 @@
 """Saved plans on the command line."""
 
 import os
+from pathlib import Path
 
 from clusterctl.formats.plan import read_plan, saved, sources_of, write_plan
 from clusterctl.model.errors import InputError, Place
 from clusterctl.model.plans import DrainPlan
-from clusterctl.model.saved import SavedPlan
+from clusterctl.model.saved import Purpose, SavedPlan
 from clusterctl.model.slots import PreemptPlan
 from clusterctl_cli.invocation import Invocation
 
@@ -15,10 +16,12 @@ def record_of(run: Invocation, plan: DrainPlan | PreemptPlan) -> SavedPlan:
     return saved(plan, sources_of(run.sources))
 
 
-def save_plan(run: Invocation, path: str | None, plan: DrainPlan | PreemptPlan) -> None:
+def save_plan(
+    run: Invocation, path: str | None, plan: DrainPlan | PreemptPlan, purpose: Purpose | None = None
+) -> None:
     """Carry out `--save-plan`. Call it only on `ok`, and before showing the result."""
     if path is not None:
-        save_record(run, path, record_of(run, plan))
+        save_record(run, path, record_of(run, plan)._replace(purpose=purpose))
 
 
 def save_record(run: Invocation, path: str, record: SavedPlan) -> None:
@@ -26,7 +29,22 @@ def save_record(run: Invocation, path: str, record: SavedPlan) -> None:
     if path != "-" and os.path.realpath(path) in snapshots:
         hint = "give the plan a file of its own"
         raise InputError("the plan would overwrite a snapshot", Place(path), hint)
+    # The snapshot is written next, and a refusal must find no file changed.
+    if run.write is not None and not run.dry_run and not _is_writable(run.write):
+        hint = "nothing was written; give --write a file in a folder that exists"
+        raise InputError("cannot write the snapshot there", Place(run.write), hint)
     run.save(path, "the plan", lambda: write_plan(record))
+
+
+def _is_writable(path: str) -> bool:
+    target = Path(os.path.realpath(path))
+    try:
+        if path in ("", "-") or target.is_dir() or not target.parent.is_dir():
+            return False
+        is_device = target.exists() and not target.is_file()
+    except OSError:
+        return False
+    return is_device or os.access(target.parent, os.W_OK)
 
 
 def load_plan(run: Invocation, path: str) -> SavedPlan:

@@ -11,13 +11,36 @@ import pytest
 
 from benchmarks import referee
 from clusterctl.formats.loader import load
-from clusterctl.formats.plan import read_plan
+from clusterctl.formats.plan import read_plan, saved, sources_of, write_plan
+from clusterctl.model.plans import DrainPlan, DrainPolicy, Wave
 from support.cli import DATA, SAMPLES, run
 from support.scripts import run_script
 
 TIMED = SAMPLES / "timed.yaml"
 PLAN = SAMPLES / "timed.plan.toml"
 DUMP = DATA / "kubernetes" / "drain-clean" / "cluster.json"
+BATCH_IN_THE_WAY = """
+agents: [{id: ash, resources: {cpus: 4}}]
+jobs:
+  - {id: batch, resources: {cpus: 2}, on_drain: finish}
+  - {id: fit, resources: {cpus: 4}, pending: 1}
+claims: [{id: batch.0, job: batch, agent: ash}]
+"""
+TIGHT = """
+scheduler: mesos
+agents:
+  - {id: ash, resources: {cpus: 3}}
+  - {id: birch, resources: {cpus: 6}}
+  - {id: cedar, resources: {cpus: 3}}
+  - {id: dogwood, resources: {cpus: 2, mem: 9Gi}}
+jobs:
+  - {id: small, resources: {cpus: 1}, require: {machine: [ash, cedar, dogwood]}}
+  - {id: big, resources: {cpus: 3}}
+claims:
+  - {id: small.0, job: small, agent: ash}
+  - {id: big.0, job: big, agent: birch}
+  - {id: big.1, job: big, agent: birch}
+"""
 
 
 def result_of(*words):
@@ -272,3 +295,48 @@ def test_a_plan_edited_at_random_gets_a_verdict_or_a_message(tmp_path):
         command = rng.choice([["apply"], ["apply", "--wave", 2], ["drain", "--resume"]])
         statuses.add(run(*command, plan, "-f", TIMED).status)
     assert statuses == {0, 1, 2}
+
+
+@pytest.mark.parametrize("sample", ["split-gpus.yaml", None])
+def test_a_plan_that_makes_room_applies_as_it_was_planned(tmp_path, sample):
+    plan, planned, applied, file = (tmp_path / name for name in "abcd")
+    file.write_text((SAMPLES / sample).read_text() if sample else BATCH_IN_THE_WAY)
+    result_of("drain", "--for", "fit", "-f", file, "--save-plan", plan, "--write", planned)
+    assert result_of("apply", plan, "-f", file, "--write", applied)["for"] == {"job": "fit"}
+    assert applied.read_text() == planned.read_text()
+    assert {agent.state for agent in load(applied).cluster.agents.values()} == {"up"}
+    assert "nothing to resume" in run("drain", "--resume", plan, "-f", file).err
+
+
+@pytest.mark.parametrize("scheduler", ["", "scheduler: htcondor\n"])
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("pending: 1", "pending: 2", "ok"),
+        ("pending: 1", "pending: 0", "fail"),
+        ("{cpus: 4}, pending", "{cpus: 5}, pending", "fail"),
+    ],
+)
+def test_it_holds_only_while_the_job_waits_and_would_fit(tmp_path, scheduler, old, new, verdict):
+    plan, file = tmp_path / "plan.toml", tmp_path / "c.yaml"
+    file.write_text(scheduler + BATCH_IN_THE_WAY)
+    result_of("drain", "--for", "fit", "-f", file, "--save-plan", plan)
+    file.write_text(scheduler + BATCH_IN_THE_WAY.replace(old, new))
+    assert result_of("apply", plan, "-f", file)["verdict"] == verdict
+
+
+def test_a_later_wave_fails_on_a_new_dump_only_if_no_earlier_moves_would_help(tmp_path):
+    # It works if `small` goes to dogwood. On cedar, it leaves `big` nowhere to go.
+    plan, file = tmp_path / "plan.toml", tmp_path / "c.yaml"
+    waves = (Wave(("ash",)), Wave(("birch",)))
+    policy = DrainPolicy(rolling=True)
+    plan.write_text(write_plan(saved(DrainPlan(waves, policy), sources_of({"old": ""}))))
+    file.write_text(TIGHT)
+    assert result_of("apply", plan, "--wave", 2, "-f", file)["verdict"] == "fail"
+    assert result_of("apply", plan, "-f", file)["verdict"] in ("ok", "undecided")
+    file.write_text(TIGHT + "budgets: [{id: b, jobs: [big], max_unavailable: 0}]")
+    assert result_of("apply", plan, "-f", file)["verdict"] == "fail"
+
+
+def test_machines_can_be_added_before_a_plan_is_checked():
+    assert result_of("apply", PLAN, "-f", TIMED, "--add", 1, "--like", "ash")["verdict"] == "ok"

@@ -163,6 +163,42 @@ def test_a_window_that_is_too_short_and_a_target_that_is_scheduled_are_warnings(
     assert "scheduled-target" in [notice["rule"] for notice in warnings]
 
 
+def test_a_window_that_opened_in_the_past_has_less_time_left():
+    def rules(start, duration):
+        result = ask(CRUNCH, "drain", "ash", "--start", start, "--duration", duration)
+        return {notice["rule"] for notice in result["warnings"]} - {"outage"}
+
+    assert rules("2026-03-02T08:00Z", "3h") == set()
+    assert rules("2026-03-02T08:00Z", "2h59m") == {"short-window"}
+    assert rules("2025-03-02T08:00Z", "3h") == {"past-window"}
+
+
+def test_work_that_finishes_in_time_is_not_listed_as_lost():
+    snapshot = CRUNCH.replace("grace: 2h", "on_drain: finish, runtime: 1h")
+    assert "would be lost" not in run("drain", "ash", "-f", "-", stdin=snapshot).out
+    assert "would be lost" in run("drain", "ash", "--mode", "fast", "-f", "-", stdin=snapshot).out
+
+
+@pytest.mark.parametrize(
+    "words", [["--all", "-l", "machine=ash"], ["ash", "--max-down", "1"], ["ash", "--max-down=50%"]]
+)
+def test_flags_that_agree_with_the_question_are_accepted(words):
+    assert [wave["machines"] for wave in ask(CRUNCH, "drain", *words)["waves"]] == [["ash"]]
+
+
+def test_long_ids_and_microseconds_stay_out_of_the_table_of_inverse_offers():
+    agent, claim = "db10f9b1-5b82-4187-aa47-4fbcefc7cdca-S1", "web.ac0b2d2e-b81f-11e7-a9ac"
+    snapshot = f"""
+    now: 2026-03-02T09:00:41.51415Z
+    agents: [{{id: {agent}, machine: ash}}, {{id: birch}}]
+    frameworks: [{{id: f}}]
+    jobs: [{{id: web, framework: f}}]
+    claims: [{{id: {claim}, job: web, agent: {agent}}}]
+    """
+    row = run("drain", "ash", "-f", "-", stdin=snapshot).out.splitlines()[-1]
+    assert row.split() == ["o1", "f", "ash", "1", "claim", "2026-03-02T09:00:41Z", "onwards"]
+
+
 def emitted(snapshot, *words):
     outcome = run(*words, "--emit", "mesos", "-f", "-", stdin=snapshot)
     assert outcome.status == 0
@@ -229,7 +265,10 @@ def test_a_script_is_for_the_scheduler_of_the_dump():
         (["--start", "8999-01-01", "--service-time", "9000w"], "beyond the year"),
         (["--start", "2300-01-01", "--emit", "mesos"], "after the year 2262"),
         (["--emit", "kubectl", "--directed"], "cannot steer"),
-        (["--max-down", "2"], "--rolling"),
+        (["birch", "--max-down", "1"], "allows 1 of these 2 machines at once; add --rolling"),
+        (["--by", "machine"], "--rolling"),
+        (["--write", "-"], "nothing was written"),
+        (["--write", "no/such/folder.yaml"], "nothing was written"),
         (["--done", "1"], "goes with --resume"),
         (["--all"], "name the machines"),
     ],

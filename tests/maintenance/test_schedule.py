@@ -252,3 +252,11 @@ def test_without_write_the_result_is_shown_and_said_to_be_unsaved():
     assert outcome.out.startswith("OK: birch is down; 1 claim killed\n")
     assert "No file was changed" in outcome.out
     assert "marathon declined" in outcome.err
+
+
+def test_scheduling_a_machine_again_names_its_window_and_a_past_window_is_a_warning():
+    sample = SAMPLES / "maintenance.yaml"
+    again = run("maintenance", "schedule", "ash", "-f", sample)
+    assert (again.status, "already" in again.err, "window-1" in again.err) == (2, True, False)
+    words = ["schedule", "cedar", "--start", "2020-01-01", "--duration", "1h", "-f", sample]
+    assert "the window is over" in run("maintenance", *words).err

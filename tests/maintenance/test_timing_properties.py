@@ -97,4 +97,4 @@ def test_a_deadline_is_missed_exactly_when_the_estimate_passes_it(seed):
     assert overrun(cluster, plan, timing._replace(deadline=line.end), line) is None
     missed = overrun(cluster, plan, timing._replace(deadline=line.end - 1), line)
     assert missed.late == 1
-    assert missed.blockers
+    assert missed.blocker.rule == "deadline"

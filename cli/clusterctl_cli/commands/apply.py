@@ -24,7 +24,7 @@ from clusterctl_cli.views import apply as view
     "--save-plan", metavar="FILE", help="On ok, save the plan again, with these waves marked done."
 )
 @options.effort
-@options.common(writes=True, grows=False)
+@options.common(writes=True)
 def command(
     run: Invocation, path: str, wave: int | None, save_plan: str | None, effort: int
 ) -> None:
@@ -49,7 +49,6 @@ def command(
     result = apply_saved(
         cluster, record, wave, same_snapshot=same, effort=effort, progress=run.progress
     )
-    run.warn(result.warnings)
     if (after := result.cluster) is not None:
         if save_plan is not None:
             done = tuple(sorted({*record.done, *result.waves}))
@@ -57,7 +56,7 @@ def command(
         run.save_snapshot(lambda: after)
     run.show(
         lambda: view.drain_document(record, same, result),
-        lambda screen: view.show_drain(screen, run.loaded.cluster, record, same, result),
+        lambda screen: view.show_drain(screen, cluster, record, same, result),
     )
     run.finish(result.verdict)
 

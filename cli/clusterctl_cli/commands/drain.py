@@ -10,8 +10,8 @@ import click
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice
 from clusterctl.model.plans import DrainPlan, DrainPolicy
+from clusterctl.model.saved import Purpose
 from clusterctl.model.selectors import Selector
-from clusterctl.model.timing import Timing
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import listed
 from clusterctl.planners.checker.defrag import apply_defrag
@@ -21,8 +21,7 @@ from clusterctl.planners.drain.planner import plan_drain
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.growth import with_machines
 from clusterctl.planners.saved.resuming import drain_plan_of, remainder
-from clusterctl.planners.timing.agenda import plan_time
-from clusterctl.planners.timing.windows import declines
+from clusterctl.planners.timing.agenda import with_time
 from clusterctl_cli import drain_options, options
 from clusterctl_cli.emitting import emit
 from clusterctl_cli.invocation import Invocation
@@ -33,7 +32,7 @@ from clusterctl_cli.views.drain_answer import Answer
 @click.command()
 @click.argument("machines", nargs=-1, metavar="[MACHINE]...")
 @options.selector
-@click.option("--all", "everything", is_flag=True, help="Every machine.")
+@click.option("--all", "everything", is_flag=True, help="Every machine, or all that -l selects.")
 @click.option(
     "--for", "waiting", metavar="JOB", help="Make room for this waiting job, at the least cost."
 )
@@ -76,18 +75,23 @@ def command(run: Invocation, **given: Any) -> None:
         room = plan_defrag(cluster, given["waiting"], machines, policy, mode=timing.mode, **search)
         result = room.drain
     elif machines:
+        if not policy.rolling:
+            drain_options.check_one_wave(given, len(machines), len(cluster.machines))
         result = plan_drain(cluster, machines, policy, **search)
     else:
         nothing = DrainPlan((), policy, lower_bound=0)
         result = DrainResult(Verdict.OK, (), nothing, robust=True, lower_bound=0)
-    answer = _timed(cluster, result, timing)._replace(room=room)
-    _deliver(run, answer, given["emit"], given["save_plan"])
+    if result.plan:
+        cluster = with_machines(cluster, result.plan.additions)
+    result, agenda = with_time(cluster, result, timing, machines_fixed=room is None)
+    _deliver(run, Answer(cluster, result, agenda, room), given["emit"], given["save_plan"])
 
 
 def _check_usage(given: dict[str, Any]) -> None:
     resumes, makes_room = given["resume"] is not None, given["waiting"] is not None
-    ways = bool(given["machines"] or given["selector"]) + given["everything"]
-    if ways > 1 or not (ways or resumes or makes_room):
+    if given["machines"] and given["everything"]:
+        raise click.UsageError("name the machines or give --all, not both")
+    if not (given["machines"] or given["selector"] or given["everything"] or resumes or makes_room):
         raise click.UsageError("name the machines, select them with -l, or give --all")
     if resumes and makes_room:
         raise click.UsageError("--for does not go with --resume")
@@ -128,27 +132,13 @@ def _excluded(cluster: Cluster, words: Sequence[str]) -> set[str]:
     return machines
 
 
-def _timed(cluster: Cluster, result: DrainResult, timing: Timing) -> Answer:
-    """A plan that misses its deadline is a `fail`."""
-    warnings = (*declines(cluster, set(result.machines) - set(result.blocked)), *result.warnings)
-    if result.plan is None:
-        return Answer(cluster, result._replace(warnings=warnings), None)
-    cluster = with_machines(cluster, result.plan.additions)
-    agenda = plan_time(cluster, result.plan, timing)
-    result = result._replace(warnings=(*agenda.warnings, *warnings))
-    if agenda.overrun:
-        blockers = (*agenda.overrun.blockers, *result.blockers)
-        result = result._replace(verdict=Verdict.FAIL, blockers=blockers)
-    return Answer(cluster, result, agenda)
-
-
 def _deliver(run: Invocation, answer: Answer, tool: str | None, plan_file: str | None) -> None:
     cluster, result, agenda, room = answer
     plan, emitted = result.plan, None
     if result.verdict is Verdict.OK and plan is not None and agenda is not None:
         # A plan that cannot be emitted is refused before any file is written.
         emitted = emit(run, tool, cluster, plan, agenda) if tool else None
-        save_plan(run, plan_file, plan)
+        save_plan(run, plan_file, plan, room and Purpose(room.job, room.agents))
         before = run.loaded.cluster
         if room:
             run.save_snapshot(lambda: apply_defrag(before, plan, room.job, room.agents))

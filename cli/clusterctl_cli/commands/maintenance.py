@@ -11,20 +11,21 @@ from clusterctl.model.maintenance import Answer, Unavailability
 from clusterctl.model.selectors import Selector
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
-from clusterctl.planners.timing.windows import declines
+from clusterctl.planners.timing.windows import declines, past_window
 from clusterctl.protocols import inverse_offers, maintenance
 from clusterctl.protocols.offers import DEFAULT_REFUSAL
 from clusterctl_cli import options
 from clusterctl_cli.groups import DefaultGroup
 from clusterctl_cli.invocation import Invocation
 from clusterctl_cli.views import maintenance as view
+from clusterctl_cli.views.inverse_offers import ANSWERS
 
 _machines = click.argument("machines", nargs=-1, metavar="[MACHINE]...")
 _start = click.option("--start", type=options.TIME, help="When it begins.  [default: `now`]")
 _duration = click.option(
     "--duration", type=options.DURATION, help="How long it lasts.  [default: for ever]"
 )
-_changes = options.common(writes=True, grows=False)
+_changes = options.common(writes=True)
 
 
 @click.group(cls=DefaultGroup)
@@ -41,7 +42,7 @@ def command() -> None:
 
 
 @command.command(short_help="Show the windows and inverse offers. This is the default.")
-@options.common(grows=False)
+@options.common()
 def status(run: Invocation) -> None:
     """Show the windows, the machines that are draining or down, and the inverse offers.
 
@@ -80,8 +81,9 @@ def schedule(
     if name == "":
         raise InputError("the window's id is empty")
     cluster = _current(run)
-    chosen = _select(cluster, machines, selector)
-    after = maintenance.schedule(cluster, chosen, _when(cluster, start, duration), name)
+    chosen, when = _select(cluster, machines, selector), _when(cluster, start, duration)
+    after = maintenance.schedule(cluster, chosen, when, name)
+    run.warn(past_window(when, cluster.now))
     _conclude(run, cluster, after, f"{_subject(chosen)} draining")
 
 
@@ -103,7 +105,7 @@ def _answering(reply: Answer) -> Callable[..., None]:
     def answer(run: Invocation, ids: Sequence[str], refuse: Duration) -> None:
         cluster = _current(run)
         after = inverse_offers.answer(cluster, ids, reply, refuse)
-        _conclude(run, cluster, after, f"{listed(ids)} {view.ANSWERS[reply].text}")
+        _conclude(run, cluster, after, f"{listed(ids)} {ANSWERS[reply].text}")
 
     answer.__doc__ = f"""Record that a framework {reply}s inverse offers. An answer is advice, and
     frees nothing. While the framework holds anything on the agent, it is asked again.

@@ -1,11 +1,9 @@
 """`clusterctl replay`"""
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from clusterctl.formats.files import read_file, read_stream
 from clusterctl.formats.snapshot import write_snapshot
@@ -18,6 +16,7 @@ from clusterctl.simulation.history import rebuild
 from clusterctl.simulation.replay import Replay, compare, play, replay, replay_script
 from clusterctl_cli import options
 from clusterctl_cli.invocation import Invocation
+from clusterctl_cli.usage import refuse, was_typed
 from clusterctl_cli.views import exploration as exploration_view
 from clusterctl_cli.views import replay as replay_view
 from clusterctl_cli.views import startlog as startlog_view
@@ -75,23 +74,14 @@ def command(run: Invocation, startlog: str | None, **given: Any) -> None:
       clusterctl replay --startlog /var/log/condor/StartLog
     """
     if startlog is not None:
-        _refuse(_NOT_WITH_A_LOG, "does not go with --startlog")
+        refuse(_NOT_WITH_A_LOG, "does not go with --startlog")
         _read_log(run, startlog)
     if not given["schedds"]:
-        _refuse(["depth"], "needs --schedds N")
+        refuse(["depth"], "needs --schedds N")
     if given["explore"] or given["schedds"]:
         _explore(run, ClaimPolicy(given["claim_policy"]), given)
-    _refuse(["save_counterexample"], "needs --explore")
+    refuse(["save_counterexample"], "needs --explore")
     _replay(run, ClaimPolicy(given["claim_policy"]), given["compare"], given["match_timeout"])
-
-
-def _typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
-
-
-def _refuse(names: Sequence[str], problem: str) -> None:
-    for name in filter(_typed, names):
-        raise click.UsageError(f"--{name.replace('_', '-')} {problem}")
 
 
 def _replay(run: Invocation, policy: ClaimPolicy, comparing: bool, timeout: int) -> None:
@@ -113,7 +103,7 @@ def _explore(run: Invocation, policy: ClaimPolicy, given: dict[str, Any]) -> Non
     policies = list(ClaimPolicy) if given["compare"] else [policy]
     limits = {"effort": given["effort"], "progress": run.progress}
     if schedds:
-        cluster = run.cluster() if _typed("file") else Cluster()
+        cluster = run.cluster() if was_typed("file") else Cluster()
         if not cluster.agents:
             cluster = Cluster(agents={"slot1": Agent("slot1", "slot1")})
         limits |= {"depth": given["depth"], "agent": next(iter(cluster.agents))}

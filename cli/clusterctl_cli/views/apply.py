@@ -12,6 +12,8 @@ from clusterctl.planners.saved.resuming import drain_plan_of
 from clusterctl_cli.screen import MOST_ROWS, Screen
 from clusterctl_cli.views.drain import show_moves, show_waves, wave_document
 
+_MOST_WARNINGS = 10
+
 
 class Slots(NamedTuple):
     """What is left of a plan of `preempt`."""
@@ -35,6 +37,7 @@ def _document(record: SavedPlan, same: bool, result: Applied | Slots) -> dict[st
 def drain_document(record: SavedPlan, same: bool, result: Applied) -> dict[str, Any]:
     return _document(record, same, result) | {
         "proved_again": result.proved_again,
+        "for": record.purpose and {"job": record.purpose.job},
         "waves": [{"number": n, **wave_document(wave)} for n, wave in result.waves.items()],
         "warnings": [notice._asdict() for notice in result.warnings],
     }
@@ -53,11 +56,14 @@ def show_drain(
         moves = [m for wave in result.waves.values() for step in wave.steps for m in step]
         machines = sum(len(wave.machines) for wave in result.waves.values())
         what = "the plan holds"
-        if len(numbers) < whole:
+        if 0 < len(numbers) < whole:
             rest = f"the {len(numbers):,} waves that are left hold"
             what = rest if numbers[1:] else f"wave {numbers[0]} of {whole:,} holds"
-        size = f"{counted(machines, 'machine')}, {counted(len(moves), 'eviction')}"
-        screen.verdict(result.verdict, f"{what}: {size}")
+        size = f"{counted(machines, 'machine')}, " * bool(machines) + counted(
+            len(moves), "eviction"
+        )
+        then = f"; then {record.purpose.job} can start" if record.purpose else ""
+        screen.verdict(result.verdict, f"{what}: {size}{then}")
     elif result.verdict is Verdict.UNDECIDED:
         screen.verdict(result.verdict, "the plan could not be proved again, nor ruled out")
     else:
@@ -66,9 +72,14 @@ def show_drain(
     if result.proved_again:
         screen.note("Its machines were judged afresh; its claim names were ignored.")
     screen.blockers(result.blockers)
-    if result.waves:
+    if any(wave.machines for wave in result.waves.values()):
         show_waves(screen, result.waves)
-        show_moves(screen, cluster, result.waves)
+    show_moves(screen, cluster, result.waves)
+    if messages := list(dict.fromkeys(notice.message for notice in result.warnings)):
+        screen.heading("Warnings")
+        for message in messages[:_MOST_WARNINGS]:
+            screen.bullet(message)
+        screen.more(len(messages) - _MOST_WARNINGS)
 
 
 def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: Slots) -> None:

@@ -1,24 +1,18 @@
-"""The results of `maintenance`, and inverse offers wherever they are shown."""
+"""The results of `maintenance`."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from clusterctl.model.clock import format_duration, format_instant, seconds
+from clusterctl.model.clock import format_instant
 from clusterctl.model.cluster import Cluster
-from clusterctl.model.maintenance import Answer, InverseOffer, Unavailability, Window
-from clusterctl.model.resources import numbers
-from clusterctl.model.resources import show as show_resources
+from clusterctl.model.maintenance import Window
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.protocols.maintenance import modes
-from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
-
-ANSWERS: Mapping[Answer | None, Styled] = {
-    "decline": Styled("declined", "red"),
-    None: Styled("waiting", "yellow"),
-    "accept": Styled("accepted", "green"),
-}
+from clusterctl_cli.screen import MOST_ROWS, Screen
+from clusterctl_cli.views.inverse_offers import ANSWERS, offer_document, show_offers
+from clusterctl_cli.views.times import moment as moment
+from clusterctl_cli.views.times import span, when_document
 
 
 class Change(NamedTuple):
@@ -55,32 +49,15 @@ def document(cluster: Cluster, change: Change | None = None) -> dict[str, Any]:
         "verdict": Verdict.OK.value,
         "now": format_instant(cluster.now),
         **by_mode,
-        "windows": [window_document(window) for window in cluster.maintenance.values()],
+        "windows": [_window(window) for window in cluster.maintenance.values()],
         "inverse_offers": [offer_document(offer) for offer in cluster.inverse_offers.values()],
         **effects,
     }
 
 
-def window_document(window: Window) -> dict[str, Any]:
+def _window(window: Window) -> dict[str, Any]:
     when = when_document(window.unavailability)
     return {"id": window.id, "machines": list(window.machines), "unavailability": when}
-
-
-def offer_document(offer: InverseOffer) -> dict[str, Any]:
-    return {
-        "id": offer.id,
-        "framework": offer.framework,
-        "agent": offer.agent,
-        "resources": numbers(offer.resources) if offer.resources else {},
-        "claims": list(offer.claims),
-        "unavailability": when_document(offer.unavailability),
-        "answer": offer.answer,
-    }
-
-
-def when_document(when: Unavailability) -> dict[str, Any]:
-    duration = None if when.duration is None else seconds(when.duration)
-    return {"start": format_instant(when.start), "duration": duration}
 
 
 def show(screen: Screen, cluster: Cluster, change: Change | None = None) -> None:
@@ -128,44 +105,3 @@ def _effects(change: Change) -> str:
         if names
     ]
     return "; ".join(filter(None, [change.summary, ", ".join(effects)]))
-
-
-def show_offers(
-    screen: Screen,
-    cluster: Cluster,
-    offers: Collection[InverseOffer],
-    answers: bool = False,
-    most: int = MOST_ROWS,
-) -> None:
-    if not offers:
-        return
-    screen.heading("Inverse offers")
-    rows = (
-        [
-            offer.id,
-            cluster.frameworks[offer.framework].name or offer.framework,
-            offer.agent or "(any)",
-            _wanted(offer),
-            span(offer.unavailability),
-            *[ANSWERS[offer.answer]] * answers,
-        ]
-        for offer in offers
-    )
-    columns = ["Id", "Framework", "Agent", "Asked for", "When", *["Answer"] * answers]
-    screen.table(columns, rows, len(offers), most)
-
-
-def _wanted(offer: InverseOffer) -> str:
-    if offer.resources:
-        return show_resources(offer.resources)
-    return listed(offer.claims, most=1) or "all"
-
-
-def span(when: Unavailability) -> str:
-    length = "onwards" if when.duration is None else f"for {format_duration(when.duration)}"
-    return f"{moment(when.start)} {length}"
-
-
-def moment(instant: int) -> str:
-    """A time for people, in a form that options accept: `2026-03-02T09:00Z`."""
-    return format_instant(instant).replace(":00Z", "Z")

@@ -8,13 +8,15 @@ from clusterctl.model.clock import SECOND, format_duration, format_instant, seco
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.plans import DrainPlan
 from clusterctl.model.resources import show as show_resources
+from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted
 from clusterctl.planners.timing.agenda import Agenda
 from clusterctl.planners.timing.countdown import Countdown
 from clusterctl.planners.timing.deadline import Overrun
 from clusterctl.planners.timing.timeline import Losses, Span, Timeline, total_loss
 from clusterctl_cli.screen import Screen, Styled
-from clusterctl_cli.views.maintenance import moment, offer_document, show_offers
+from clusterctl_cli.views.inverse_offers import offer_document, show_offers
+from clusterctl_cli.views.times import moment
 
 _CHART_WIDTH = 32
 _FEW_ROWS = 10
@@ -71,9 +73,9 @@ def _by_role(lost: Losses) -> list[tuple[str | None, Fraction]]:
 
 def lateness(overrun: Overrun) -> str:
     """The verdict line of a plan that is good but for its length."""
-    summary = f"there is room, but the plan may end {format_duration(overrun.late)} too late"
-    cut = counted(len(overrun.cut_short), "claim")
-    return f"{summary}; {cut} would be cut short" if overrun.cut_short else summary
+    if overrun.verdict is Verdict.FAIL:
+        return "there is room, but no plan is sure to be done in time"
+    return f"there is room, but the plan that was found may be {format_duration(overrun.late)} late"
 
 
 def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> None:
@@ -86,12 +88,23 @@ def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> N
         screen.line(f"At worst it takes {format_duration(line.length)}{until}.")
         if line.waves[1:]:
             _show_waves(screen, plan, line)
+    if agenda.overrun and agenda.overrun.cut_short:
+        _show_cut_short(screen, agenda.overrun, line)
     if agenda.countdown and agenda.timing.empty_by is not None:
         _show_countdown(screen, agenda.countdown, agenda.timing.empty_by)
         _show_losses(screen, cluster, agenda.countdown.lost, " if they start that late")
     else:
         _show_losses(screen, cluster, line.lost)
     show_offers(screen, cluster, agenda.inverse_offers, most=_FEW_ROWS)
+
+
+def _show_cut_short(screen: Screen, overrun: Overrun, line: Timeline) -> None:
+    screen.heading("Claims that would be cut short")
+    rows = (
+        [claim, agent, *(f"+{format_duration(at - line.start)}" for at in (told, gone))]
+        for claim, agent, told, gone in overrun.cut_short
+    )
+    screen.table(["Claim", "On", ">Its turn", ">Gone"], rows, len(overrun.cut_short), _FEW_ROWS)
 
 
 def _show_waves(screen: Screen, plan: DrainPlan, line: Timeline) -> None:

@@ -12,7 +12,7 @@ from clusterctl.formats.toml import parse_toml, to_toml
 from clusterctl.model.errors import InputError, Place, suggest, unknown
 from clusterctl.model.fields import Count, Name
 from clusterctl.model.plans import Addition, DrainPlan, DrainPolicy, Fate, Move, Wave
-from clusterctl.model.saved import SavedPlan, Source
+from clusterctl.model.saved import Purpose, SavedPlan, Source
 from clusterctl.model.slots import PreemptPlan
 
 VERSION = 1
@@ -69,6 +69,7 @@ def write_plan(record: SavedPlan) -> str:
     waves: list[str] = []
     if isinstance(plan, DrainPlan):
         head |= to_data(_DrainPlan(plan.policy, plan.additions, plan.lower_bound))
+        head["for"] = record.purpose and to_data(record.purpose)
         waves += _wave_lines(plan.waves)
     else:
         head |= to_data(plan)
@@ -118,8 +119,11 @@ def read_plan(text: str, file: str) -> SavedPlan:
         waves = _read_waves(document.pop("waves", []))
         if strange := [number for number in head.done if not 1 <= number <= len(waves)]:
             raise InputError(f"`done` names wave {strange[0]}, which the plan does not have")
+        purpose = from_data(Purpose, document.pop("for"), file) if "for" in document else None
+        if purpose and waves[1:]:
+            raise InputError("a plan that makes room for a job has only one wave")
         plan = DrainPlan(waves, *from_data(_DrainPlan, document, file))
-        return SavedPlan(head.id, plan, head.snapshot, head.done)
+        return SavedPlan(head.id, plan, head.snapshot, head.done, purpose)
     except InputError as error:
         raise InputError(error.cause, error.place or Place(file), error.hint or _REMAKE) from None
 

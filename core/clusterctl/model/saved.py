@@ -22,9 +22,18 @@ class Source(NamedTuple):
         return None if whole else "sha256 must be 64 hexadecimal digits"
 
 
+class Purpose(NamedTuple):
+    """The waiting job that a drain makes room for."""
+
+    job: Name
+    agents: tuple[Name, ...]
+    """Where it can then start: one agent, or one for each member of a gang."""
+
+
 class SavedPlan(NamedTuple):
     id: Name
     plan: DrainPlan | PreemptPlan
     sources: tuple[Source, ...]
     done: tuple[int, ...] = ()
     """The waves that are recorded as carried out, counted from 1."""
+    purpose: Purpose | None = None

@@ -83,6 +83,11 @@ def schedule(
     """Add a window to the schedule, or replace the one with this id."""
     if window is None:
         window = next(name for n in count(1) if (name := f"window-{n}") not in cluster.maintenance)
+    scheduled = windows_by_machine(cluster.maintenance)
+    for name in machines:
+        if name in scheduled and (other := scheduled[name].id) != window:
+            cause = f"the machine {name!r} would be in two windows: it is in {other!r} already"
+            raise InputError(cause, hint=f"cancel it first, or replace {other!r} by giving its id")
     windows = {**cluster.maintenance, window: Window(window, tuple(machines), when)}
     result, known = post(cluster, list(windows.values())), modes(cluster)
     _allow(known, machines, "schedule")

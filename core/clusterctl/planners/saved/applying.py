@@ -7,10 +7,12 @@ from typing import NamedTuple
 from clusterctl.model.cluster import Cluster, by_id
 from clusterctl.model.errors import Notice
 from clusterctl.model.plans import DrainPlan, PlanError, Wave
-from clusterctl.model.saved import SavedPlan
+from clusterctl.model.saved import Purpose, SavedPlan
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Blocker, Progress, Verdict, no_progress
 from clusterctl.model.words import counted, listed
+from clusterctl.planners.checker.defrag import apply_defrag
 from clusterctl.planners.checker.drain import apply_drain
+from clusterctl.planners.defrag.planner import plan_defrag
 from clusterctl.planners.drain.planner import plan_drain
 from clusterctl.planners.saved.resuming import (
     check_wave_number,
@@ -20,7 +22,8 @@ from clusterctl.planners.saved.resuming import (
 )
 from clusterctl.planners.timing.windows import declines
 
-_REPLAN = "Plan what is left again, with `clusterctl drain --resume PLAN`."
+_RESUME = "Plan what is left again, with `clusterctl drain --resume PLAN`."
+_PLAN_AFRESH = "Plan again, with `clusterctl drain --for JOB`."
 
 
 class Applied(NamedTuple):
@@ -64,23 +67,24 @@ def apply_saved(
     if plan.policy.retire:
         cluster = _cordoned(cluster, [m for each in left.values() for m in each.machines])
     # A wave without machines only moves claims, so their names are all that it has.
-    by_machine = all(each.machines for each in chosen.values())
+    by_machine = bool(chosen) and all(each.machines for each in chosen.values())
     afresh = by_machine and cluster.scheduler is not None and not (same_snapshot and 1 in chosen)
     try:
-        if afresh:
+        progress("checking the plan", 0, 0)
+        if record.purpose:
+            result = _make_room(cluster, plan, record.purpose, afresh, effort)
+        elif afresh:
             result = _prove_again(cluster, plan, chosen, effort, progress)
         else:
-            progress("checking the plan", 0, 0)
             result = Applied(Verdict.OK, chosen, _as_written(cluster, plan, chosen))
     except PlanError as error:
-        stale = Blocker("stale", "the plan", f"It stops here: {error}.", _REPLAN)
+        fix = _PLAN_AFRESH if record.purpose else _RESUME
+        stale = Blocker("stale", "the plan", f"It stops here: {error}.", fix)
         result = Applied(Verdict.FAIL, {}, blockers=(stale,))
-    machines = (machine for each in result.waves.values() for machine in each.machines)
-    return result._replace(
-        cluster=result.cluster and mark_serviced(result.cluster, record, machines),
-        warnings=(*warnings, *result.warnings),
-        proved_again=afresh,
-    )
+    if result.cluster and not record.purpose:
+        machines = (machine for each in result.waves.values() for machine in each.machines)
+        result = result._replace(cluster=mark_serviced(result.cluster, record, machines))
+    return result._replace(warnings=(*warnings, *result.warnings), proved_again=afresh)
 
 
 def _cordoned(cluster: Cluster, machines: list[str]) -> Cluster:
@@ -93,12 +97,39 @@ def _as_written(cluster: Cluster, plan: DrainPlan, chosen: dict[int, Wave]) -> C
     # Each run of consecutive waves is checked in one go, on one ledger.
     for _, run in groupby(enumerate(chosen), key=lambda pair: pair[1] - pair[0]):
         numbers = [number for _, number in run]
-        part = plan._replace(
-            waves=tuple(chosen[number] for number in numbers),
-            additions=tuple(new for new in plan.additions if new.machine not in cluster.machines),
-        )
-        cluster = apply_drain(cluster, part, numbers[0])
+        part = plan._replace(waves=tuple(chosen[number] for number in numbers))
+        cluster = apply_drain(cluster, _still_to_add(cluster, part), numbers[0])
     return cluster
+
+
+def _still_to_add(cluster: Cluster, plan: DrainPlan) -> DrainPlan:
+    missing = (new for new in plan.additions if new.machine not in cluster.machines)
+    return plan._replace(additions=tuple(missing))
+
+
+def _make_room(
+    cluster: Cluster, plan: DrainPlan, purpose: Purpose, afresh: bool, effort: int
+) -> Applied:
+    """Such a plan holds only if its job still waits, and can start at the end."""
+    job, agents = purpose
+    if job not in cluster.jobs or not cluster.jobs[job].pending:
+        raise PlanError(f"no instance of {job} is waiting")
+    warnings: tuple[Notice, ...] = ()
+    if afresh:
+        machines = _present(cluster, 1, plan.waves[0])
+        policy = plan.policy._replace(rolling=False, retire=False, skip_blocked=False)
+        room = plan_defrag(replace(cluster, pools={}), job, machines, policy, effort=effort)
+        if room.drain.verdict is not Verdict.OK or room.drain.plan is None:
+            return Applied(room.drain.verdict, {}, None, room.drain.blockers, _not_added(plan))
+        plan, agents, warnings = room.drain.plan, room.agents, room.drain.warnings
+    after = apply_defrag(cluster, _still_to_add(cluster, plan), job, agents)
+    return Applied(Verdict.OK, dict(enumerate(plan.waves, 1)), after, (), warnings)
+
+
+def _present(cluster: Cluster, number: int, wave: Wave) -> tuple[str, ...]:
+    if missing := [machine for machine in wave.machines if machine not in cluster.machines]:
+        raise PlanError(f"wave {number}: there is no machine {listed(missing)}")
+    return wave.machines
 
 
 def _prove_again(
@@ -111,13 +142,11 @@ def _prove_again(
     warnings: list[Notice] = []
     for number, wave in chosen.items():
         progress("proving the waves again", len(waves), len(chosen))
-        if missing := [machine for machine in wave.machines if machine not in cluster.machines]:
-            raise PlanError(f"wave {number}: there is no machine {listed(missing)}")
-        result = plan_drain(current, wave.machines, alone, effort=effort)
+        result = plan_drain(current, _present(cluster, number, wave), alone, effort=effort)
         if result.verdict is not Verdict.OK or result.plan is None:
             verdict = result.verdict
             # The waves before it were given other moves than those planned, and that may be why.
-            if waves and plan_drain(given, wave.machines, alone, effort=effort).verdict != verdict:
+            if waves and not _is_hopeless(given, plan, [*waves.values(), wave], effort):
                 verdict = Verdict.UNDECIDED
             blockers = [b._replace(message=f"Wave {number}: {b.message}") for b in result.blockers]
             return Applied(verdict, {}, None, tuple(blockers), _not_added(plan))
@@ -125,6 +154,14 @@ def _prove_again(
         waves[number] = result.plan.waves[0]
         warnings += result.warnings
     return Applied(Verdict.OK, waves, replace(current, pools=cluster.pools), (), tuple(warnings))
+
+
+def _is_hopeless(cluster: Cluster, plan: DrainPlan, waves: list[Wave], effort: int) -> bool:
+    """Whether it is proved that no moves at all drain these machines in so few waves."""
+    machines = [machine for wave in waves for machine in wave.machines]
+    policy = plan.policy._replace(rolling=True, by=None, skip_blocked=False)
+    result = plan_drain(cluster, machines, policy, effort=effort)
+    return result.verdict is Verdict.FAIL or result.lower_bound > len(waves)
 
 
 def _not_added(plan: DrainPlan) -> tuple[Notice, ...]:

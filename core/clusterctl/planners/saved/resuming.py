@@ -54,8 +54,12 @@ def mark_serviced(cluster: Cluster, record: SavedPlan, machines: Iterable[str]) 
 def remainder(cluster: Cluster, record: SavedPlan, waves_done: int = 0) -> Remainder:
     """What to plan again. `waves_done` says that so many of the first waves are done as well."""
     check_wave_number(record, waves_done)
-    planned = [machine for wave in drain_plan_of(record).waves for machine in wave.machines]
-    if planned and cluster.machines.keys().isdisjoint(planned) and not _retires(record):
+    if record.purpose:
+        cause = f"this plan makes room for {record.purpose.job}, so there is nothing to resume"
+        raise InputError(cause, hint="plan it again with --for")
+    plan = drain_plan_of(record)
+    planned = [machine for wave in plan.waves for machine in wave.machines]
+    if planned and cluster.machines.keys().isdisjoint(planned) and not plan.policy.retire:
         hint = "is this the cluster that the plan was made for?"
         raise InputError("none of the plan's machines is in the snapshot", hint=hint)
     done = serviced(cluster, record._replace(done=(*record.done, *range(1, waves_done + 1))))
@@ -68,7 +72,3 @@ def remainder(cluster: Cluster, record: SavedPlan, waves_done: int = 0) -> Remai
         message = "nothing shows that any wave is done, so all are planned again; see --done N"
         notices.append(Notice("resume", record.id, message))
     return Remainder([machine for machine in left if machine in cluster.machines], notices)
-
-
-def _retires(record: SavedPlan) -> bool:
-    return drain_plan_of(record).policy.retire

@@ -9,10 +9,11 @@ from clusterctl.model.errors import InputError, Notice
 from clusterctl.model.maintenance import InverseOffer, Window
 from clusterctl.model.plans import DrainPlan
 from clusterctl.model.timing import Timing
+from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.timing.countdown import Countdown, countdown
 from clusterctl.planners.timing.deadline import Overrun, overrun
 from clusterctl.planners.timing.timeline import Timeline, timeline
-from clusterctl.planners.timing.windows import clashes, inverse_offers_of, windows_of
+from clusterctl.planners.timing.windows import clashes, declines, inverse_offers_of, windows_of
 
 _END_OF_TIME = parse_instant("9000-12-31T23:59:59Z")
 
@@ -29,12 +30,30 @@ class Agenda(NamedTuple):
     warnings: tuple[Notice, ...] = ()
 
 
-def plan_time(cluster: Cluster, plan: DrainPlan, timing: Timing) -> Agenda:
-    """The cluster must hold the plan's added machines."""
+def with_time(
+    cluster: Cluster, result: DrainResult, timing: Timing, machines_fixed: bool = True
+) -> tuple[DrainResult, Agenda | None]:
+    """Lay a drain out in time. A plan that misses its deadline is not `ok`.
+
+    The cluster must hold the plan's added machines. The machines are not fixed if the planner
+    chose them.
+    """
+    declined = declines(cluster, set(result.machines) - set(result.blocked))
+    result = result._replace(warnings=(*declined, *result.warnings))
+    if result.plan is None:
+        return result, None
+    agenda = _agenda(cluster, result.plan, timing, machines_fixed)
+    result = result._replace(warnings=(*agenda.warnings, *result.warnings))
+    if late := agenda.overrun:
+        result = result._replace(verdict=late.verdict, blockers=(late.blocker, *result.blockers))
+    return result, agenda
+
+
+def _agenda(cluster: Cluster, plan: DrainPlan, timing: Timing, machines_fixed: bool) -> Agenda:
     line = timeline(cluster, plan, timing)
     if line.end > _END_OF_TIME:
         raise InputError("the plan would last beyond the year 9000", hint="check the durations")
-    if missed := overrun(cluster, plan, timing, line):
+    if missed := overrun(cluster, plan, timing, line, machines_fixed):
         return Agenda(timing, line, missed)
     windows, by = windows_of(plan, timing, line), timing.empty_by
     return Agenda(

@@ -1,4 +1,4 @@
-"""Whether a plan is done in time, and which claims would be cut short if it were forced to be."""
+"""Whether a plan is done in time; if not, whether any could be, and what would be cut short."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from clusterctl.model.cluster import Cluster
 from clusterctl.model.fields import Duration, Instant
 from clusterctl.model.plans import DrainPlan
 from clusterctl.model.timing import Mode, Timing
-from clusterctl.model.verdicts import Blocker
+from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import counted, listed
+from clusterctl.planners.timing.bounds import Bound, soonest_empty
 from clusterctl.planners.timing.stopping import stop_of
 from clusterctl.planners.timing.timeline import Pace, Timeline, timeline
 
@@ -31,43 +32,70 @@ class CutShort(NamedTuple):
 
 
 class Overrun(NamedTuple):
+    verdict: Verdict
+    """`fail` if no plan could be in time; `undecided` if that is known only of this one."""
     late: Duration
     cut_short: tuple[CutShort, ...]
-    blockers: tuple[Blocker, ...]
+    """The latest first."""
+    blocker: Blocker
 
 
-def overrun(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -> Overrun | None:
-    """How the plan misses the `deadline` or `empty_by` of its timing, if it does."""
-    misses = _misses(line, timing)
-    if not misses:
+class _Miss(NamedTuple):
+    rule: str
+    due: Instant
+    reached: Instant
+    service: Duration
+    """What must follow the emptying of the last machine."""
+
+
+def overrun(
+    cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline, machines_fixed: bool = True
+) -> Overrun | None:
+    """How the plan misses the `deadline` or `empty_by` of its timing, if it does.
+
+    Unless `machines_fixed`, a plan for other machines would do too, so nothing is proved.
+    """
+    if not (misses := _misses(line, timing)):
         return None
-    rule = min(misses, key=lambda name: misses[name][0])
-    limit, reached = misses[rule]
-    fix = _fix(cluster, plan, timing, line)
-    cut = tuple(_cut_short(cluster, plan, timing.mode, line, limit))
-    by_job: dict[str, list[CutShort]] = {}
-    for each in sorted(cut, key=lambda each: each.told - each.gone):
-        by_job.setdefault(cluster.claims[each.claim].job, []).append(each)
-    blockers = [
-        Blocker(rule, job, _explain(cluster, claims, line.start, limit), fix)
-        for job, claims in by_job.items()
-    ]
-    if not blockers:
-        message = (
-            "Every claim is gone in time, but start-up and service last until"
-            f" {format_instant(reached)}, {format_duration(reached - limit)} too late."
-        )
-        blockers = [Blocker(rule, "the plan", message, fix)]
-    return Overrun(max(end - due for due, end in misses.values()), cut, tuple(blockers))
+    first = min(misses, key=lambda miss: miss.due)
+    cut = _cut_short(cluster, plan, timing.mode, line, first.due)
+    victims = sorted(cut, key=lambda each: -each.gone)
+    verdict, rule, subject = Verdict.UNDECIDED, first.rule, "the plan"
+    message = (
+        f"This plan may take {format_duration(first.reached - line.start)}, which is"
+        f" {format_duration(first.reached - first.due)} too late. A quicker one is not ruled out."
+    )
+    if machines_fixed:
+        bound = soonest_empty(cluster, plan, timing)
+        for miss in misses:
+            if (late := line.start + bound.length + miss.service - miss.due) > 0:
+                verdict, rule, subject = Verdict.FAIL, miss.rule, bound.subject
+                message = _proof(bound, miss.service, late)
+    if victims:
+        names = listed(each.claim for each in victims)
+        message += f" {counted(len(victims), 'claim')} would be cut short: {names}."
+    blocker = Blocker(rule, subject, message, _fix(cluster, plan, timing, line))
+    return Overrun(verdict, max(m.reached - m.due for m in misses), tuple(victims), blocker)
 
 
-def _misses(line: Timeline, timing: Timing) -> dict[str, tuple[Instant, Instant]]:
-    """For each limit that is missed: the limit, and when the plan gets there."""
+def _misses(line: Timeline, timing: Timing) -> list[_Miss]:
     emptied = line.waves[-1].emptied if line.waves else line.start
-    limits = {"deadline": (timing.deadline, line.end), "empty-by": (timing.empty_by, emptied)}
-    return {
-        rule: (due, end) for rule, (due, end) in limits.items() if due is not None and end > due
-    }
+    limits = (
+        ("deadline", timing.deadline, line.end, timing.service_time),
+        ("empty-by", timing.empty_by, emptied, 0),
+    )
+    return [
+        _Miss(rule, due, reached, service)
+        for rule, due, reached, service in limits
+        if due is not None and reached > due
+    ]
+
+
+def _proof(bound: Bound, service: Duration, late: Duration) -> str:
+    causes = [bound.cause] if bound.length else []
+    if service:
+        causes.append(f"The last service takes {format_duration(service)}")
+    return f"{'. '.join(causes)}. So any plan may end at least {format_duration(late)} too late."
 
 
 def _cut_short(
@@ -75,8 +103,10 @@ def _cut_short(
 ) -> Iterator[CutShort]:
     retiring, seen = Pace(cluster).retiring, set()
     for wave, span in zip(plan.waves, line.waves, strict=True):
+        if span.emptied <= limit:
+            continue
         for step, begins in zip(wave.steps, span.steps, strict=True):
-            for move in step if span.emptied > limit else ():
+            for move in step:
                 claim = cluster.claims[move.claim]
                 told = span.start if claim.job in retiring else begins
                 stop = stop_of(cluster, claim, mode)
@@ -86,29 +116,12 @@ def _cut_short(
                     yield CutShort(claim.id, move.source, told, gone)
 
 
-def _explain(cluster: Cluster, claims: list[CutShort], start: Instant, limit: Instant) -> str:
-    last = max(claims, key=lambda each: each.gone)
-    job = cluster.jobs[cluster.claims[last.claim].job]
-    causes = []
-    if last.told > start:
-        causes.append(f"has its turn only after {format_duration(last.told - start)}")
-    if last.gone > last.told:
-        why = "to finish or retire" if job.on_drain == "finish" else "to stop (its grace period)"
-        causes.append(f"may take {format_duration(last.gone - last.told)} {why}")
-    names = listed(each.claim for each in claims)
-    who = "it" if len(claims) == 1 else last.claim
-    return (
-        f"{counted(len(claims), 'claim')} would be cut short: {names}. On {last.agent}, {who}"
-        f" {' and '.join(causes)}, which is {format_duration(last.gone - limit)} too late."
-    )
-
-
 def _fix(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -> str:
     later = [
-        f"--deadline {format_duration(end - line.start)}"
-        if rule == "deadline"
-        else f"--empty-by {format_instant(end)}"
-        for rule, (_, end) in _misses(line, timing).items()
+        f"--deadline {format_duration(miss.reached - line.start)}"
+        if miss.rule == "deadline"
+        else f"--empty-by {format_instant(miss.reached)}"
+        for miss in _misses(line, timing)
     ]
     fix = f"Allow more time, with {' and '.join(later)}"
     for mode in _HARSHER[timing.mode]:

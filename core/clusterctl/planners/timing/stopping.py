@@ -35,6 +35,10 @@ class Stop(NamedTuple):
             end = min(end, told + self.most)
         return end if self.ends is None else max(told, min(end, self.ends))
 
+    def finishes(self, told: Instant) -> bool:
+        """Whether it ends by itself before it is killed."""
+        return self.ends is not None and self.ends <= self.end(told)
+
     def latest(self, by: Instant) -> Instant:
         """The last moment to begin so that it is gone `by` then, given that some moment will do."""
         if self.ends is not None and self.ends <= by:
@@ -78,12 +82,8 @@ def lost_work(cluster: Cluster, claim: Claim, mode: Mode, told: Instant) -> Frac
     if not loses_work(job) or claim.phase == "terminating":
         return Fraction()
     stop = stop_of(cluster, claim, mode)
-    end = stop.end(told)
-    if stop.ends is not None and stop.ends <= end:
-        return Fraction()
-    return Fraction(
-        claim.size(job).get("cpus", 0) * (end - _started(cluster, claim)), UNIT * SECOND
-    )
+    age = 0 if stop.finishes(told) else stop.end(told) - _started(cluster, claim)
+    return Fraction(claim.size(job).get("cpus", 0) * age, UNIT * SECOND)
 
 
 def _started(cluster: Cluster, claim: Claim) -> Instant:

@@ -101,7 +101,7 @@ def losses(cluster: Cluster, told: Iterable[tuple[Claim, Instant]], mode: Mode) 
     return tuple(
         Loss(claim, lossy[claim.job], lost_work(cluster, claim, mode, at))
         for claim, at in last.values()
-        if claim.phase != "terminating"
+        if claim.phase != "terminating" and not stop_of(cluster, claim, mode).finishes(at)
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from clusterctl.model.clock import format_duration, format_instant
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import Notice
+from clusterctl.model.fields import Instant
 from clusterctl.model.maintenance import InverseOffer, Unavailability, Window, windows_by_machine
 from clusterctl.model.plans import DrainPlan, Wave
 from clusterctl.model.resources import total
@@ -87,17 +88,38 @@ def declines(cluster: Cluster, machines: set[str]) -> Iterator[Notice]:
         yield Notice("declined", framework, message)
 
 
+def past_window(when: Unavailability, now: Instant) -> Iterator[Notice]:
+    if when.start < now and when.is_over(now):
+        message = f"the window is over before the snapshot's `now`, {format_instant(now)}"
+        yield Notice("past-window", "start", message)
+
+
 def clashes(cluster: Cluster, plan: DrainPlan, timing: Timing, line: Timeline) -> Iterator[Notice]:
     """Windows that are too short for their waves, and claims sent where a window awaits them."""
-    if timing.duration is not None:
-        needs = [span.end - span.start for span in line.waves]
-        if long := [str(n) for n, need in enumerate(needs, 1) if need > timing.duration]:
-            which = f"wave{'s' * (len(long) > 1)} {listed(long)}" if needs[1:] else "the drain"
-            message = (
-                f"{which} may take up to {format_duration(max(needs))},"
-                f" but the window lasts {format_duration(timing.duration)}"
-            )
-            yield Notice("short-window", "duration", message)
+    yield from _short_windows(plan, timing, line)
+    yield from _scheduled_targets(cluster, plan, line)
+
+
+def _short_windows(plan: DrainPlan, timing: Timing, line: Timeline) -> Iterator[Notice]:
+    if timing.duration is None:
+        return
+    whens = [window.unavailability for window in windows_of(plan, timing, line)]
+    if whens and (past := list(past_window(whens[0], line.start))):
+        yield from past
+        return
+    # A window that opened in the past has less time left.
+    needs = [span.end - when.start for span, when in zip(line.waves, whens, strict=True)]
+    if long := [str(n) for n, need in enumerate(needs, 1) if need > timing.duration]:
+        which = f"wave{'s' * (len(long) > 1)} {listed(long)}" if needs[1:] else "the drain"
+        since = " from --start" * (whens[0].start < line.start)
+        message = (
+            f"{which} may take up to {format_duration(max(needs))}{since},"
+            f" but the window lasts {format_duration(timing.duration)}"
+        )
+        yield Notice("short-window", "duration", message)
+
+
+def _scheduled_targets(cluster: Cluster, plan: DrainPlan, line: Timeline) -> Iterator[Notice]:
     scheduled = windows_by_machine(cluster.maintenance)
     for machine in (machine for wave in plan.waves for machine in wave.machines):
         scheduled.pop(machine, None)
