@@ -230,3 +230,11 @@ def test_every_output_format_has_the_outcome(form):
     outcome = run("replay", "-f", SAMPLES / "race.yaml", "--explore", "--compare", "-o", form)
     assert outcome.status == 1
     assert "refused" in outcome.out
+
+
+def test_an_event_that_only_another_policy_allows_says_so():
+    sample = (SAMPLES / "race.yaml").read_text() + "  - {at: 20, do: exit}\n"
+    outcome = run("replay", "-f", "-", stdin=sample)
+    assert outcome.status == 2
+    assert "request-claim by s1 at 3s was refused" in outcome.err
+    assert "--claim-policy keep" in outcome.err

@@ -135,3 +135,30 @@ def test_a_hold_shorter_than_the_retries_never_ends_and_says_so():
 def test_some_work_never_preempts(change):
     result = ask(SAMPLE.replace("pending: 1", f"pending: 1, {change}"), "simulate")
     assert (result["preemptions"], result["verdict"]) == ([], "ok")
+
+
+SLOW_TO_STOP = """
+scheduler: aurora
+agents: [{id: host, resources: {cpus: 4}}]
+jobs:
+  - {id: quick, resources: {cpus: 2}, grace: 5m}
+  - {id: slow, resources: {cpus: 2}, grace: 10m}
+  - {id: api, resources: {cpus: 4}, preemptible: false, pending: 1, runtime: 1}
+claims: [{id: q, job: quick, agent: host}, {id: s, job: slow, agent: host}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "flag", "cure"),
+    [
+        (["--reservation-hold", 30], "--reservation-hold above their grace", []),
+        (["--slot-hold", 10], "--slot-hold above 1m", ["--slot-hold", 61]),
+    ],
+)
+def test_a_loop_is_stopped_early_with_its_cause_and_a_fix_that_works(words, flag, cure):
+    result = ask(SLOW_TO_STOP, "simulate", *words)
+    (warning,) = result["warnings"]
+    assert (result["verdict"], result["limit"]) == ("undecided", None)
+    assert (warning["rule"], warning["subject"]) == ("preemption-loop", "api")
+    assert flag in warning["message"]
+    assert ask(SLOW_TO_STOP, "simulate", *cure, "--reservation-hold", 601)["verdict"] == "ok"

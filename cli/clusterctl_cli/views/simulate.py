@@ -41,7 +41,7 @@ def document(result: Simulation, compared: Mapping[str, Simulation]) -> dict[str
             | {"message": each.message, "fix": each.fix}
             for each in result.unplaced
         ],
-        "open_ended": result.open_ended,
+        "warnings": [notice._asdict() for notice in result.warnings],
     }
     others = [{"policy": name, **_summary(each)} for name, each in compared.items()]
     return data | ({"compared": others} if others else {})
@@ -60,17 +60,15 @@ def _summary(result: Simulation) -> dict[str, Any]:
 
 
 def _waits(waits: Waits) -> dict[str, Any]:
-    times = {name: seconds(time) for name, time in waits._asdict().items()}
-    return times | {"starts": waits.starts}
+    return dict(zip(Waits._fields, (waits.starts, *map(seconds, waits[1:])), strict=True))
 
 
 def show(screen: Screen, result: Simulation, compared: Mapping[str, Simulation]) -> None:
     screen.verdict(result.verdict, _headline(result))
     if result.limit is not None:
         screen.note("It may never end. Bound it with --until, or raise --effort.")
-    if result.unplaced and result.open_ended:
-        names = listed(result.open_ended)
-        screen.line(f"Batch work with no `runtime` never ends here. Give one to {names}.")
+    for notice in result.warnings:
+        screen.bullet(notice.message)
     if compared:
         _show_figures(screen, list(compared), list(compared.values()))
     else:
@@ -92,15 +90,20 @@ def _headline(result: Simulation) -> str:
     left = [f"{counters[state]:,} {state}" for state in ("running", "waiting") if counters[state]]
     if result.limit is not None:
         done = f"stopped at the limit of {counted(result.limit, 'step')}; {done}"
+    elif result.verdict is Verdict.UNDECIDED and not result.unplaced:
+        done = f"stopped in a loop; {done}"
     if result.unplaced:
+        # With a warning, a `fail` rests on only some of them.
         mood = "would" if result.verdict is Verdict.FAIL else "may"
+        if result.verdict is Verdict.FAIL and result.warnings:
+            mood = "wait, and some would"
         return f"{counted(counters['waiting'], 'instance')} {mood} wait for ever; {done}"
     return f"{done}; {listed(left)} at the end" if left else done
 
 
 def _time(duration: int) -> str:
     """Rounded to what a reader can use."""
-    unit = SECOND if duration >= 2 * MINUTE else SECOND // 100
+    unit = SECOND if duration >= MINUTE else SECOND // 100
     return format_duration((duration + unit // 2) // unit * unit)
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from clusterctl.model.clock import MINUTE, SECOND
+from clusterctl.model.clock import MINUTE, SECOND, format_duration
+from clusterctl.model.errors import Notice
 from clusterctl.model.fields import Duration, Instant
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.slots import Slot
@@ -27,6 +28,8 @@ from clusterctl.simulation.timers import Clock, Timer
 BATCH = 5
 """The most instances of a job that one attempt looks after."""
 FIRST_PENALTY, MAX_PENALTY = SECOND, MINUTE
+MOST_IN_VAIN = 500
+"""How often a job's slots may expire, with no progress in between, before it is a loop."""
 _AGENTS_AT_ONCE = 16
 _AGENTS_PER_STEP = 4
 """Looking at this many agents costs about as much as one event."""
@@ -118,6 +121,9 @@ class Preemptor:
         )
         self.busy_until: Instant = clock.now
         self.log: list[Happening] = []
+        self.loop: Notice | None = None
+        """Set once a job's preemptions go round in circles."""
+        self._in_vain: Counter[tuple[str, int]] = Counter()
 
     # When placements are retried
 
@@ -237,12 +243,29 @@ class Preemptor:
 
     def _slot_expired(self, slot: Slot) -> None:
         self._note("slot-expired", slot)
+        hold, retries = map(format_duration, (self._settings.slot_hold, MAX_PENALTY))
+        cause = f"its slots expire after {hold}, before it is tried again"
+        self._count_in_vain(slot.job, f"{cause}; raise --slot-hold above {retries}")
 
     def _reservation_expired(self, slot: Slot) -> None:
         self._note("reservation-expired", slot._replace(victims=()))
         self._allocator.keep_for(slot.agent, None)
         self.changed()
         self._want_cycle()
+        dying = (c for c in self._ledger.nodes[slot.agent].claims.values() if c.id in slot.victims)
+        if grace := max((self._ledger.jobs[claim.job].grace or 0 for claim in dying), default=0):
+            cause = "its reservations expire before the victims stop, and others take the room"
+            fix = f"raise --reservation-hold above their grace of {format_duration(grace)}"
+            self._count_in_vain(slot.job, f"{cause}; {fix}")
+
+    def _count_in_vain(self, job: str, cause: str) -> None:
+        counters = self._meter.counters
+        starts = len(self._meter.waits.get(job, ()))
+        progress = counters["submitted"] + counters["finished"] + starts
+        self._in_vain[job, progress] += 1
+        if self._in_vain[job, progress] == MOST_IN_VAIN:
+            message = f"{job} has tried to preempt {MOST_IN_VAIN} times in vain: {cause}"
+            self.loop = Notice("preemption-loop", job, message)
 
     def _note(self, stage: Stage, slot: Slot) -> None:
         self.log.append(Happening(self._clock.now - self._meter.start, stage, slot))

@@ -78,12 +78,20 @@ def replay(
     """Play the events in the order written. One that cannot happen is an InputError."""
     cues = replay_script(cluster, places)
     result = play(cluster, cues, policy, match_timeout)
-    if result.stuck:
-        raise result.stuck
-    if not result.faults:
+    if not result.stuck and not result.faults:
         return result
-    others = (each for each in ClaimPolicy if each is not policy)
-    return _with_cures(result, [play(cluster, cues, each, match_timeout) for each in others])
+    others = [play(cluster, cues, each, match_timeout) for each in ClaimPolicy if each != policy]
+    if result.stuck:
+        raise _with_hint(result.stuck, result, others)
+    return _with_cures(result, others)
+
+
+def _with_hint(error: InputError, result: Replay, others: list[Replay]) -> InputError:
+    """Events are often written for one policy, and a refusal under another leaves no job to end."""
+    hints = [f"the {moment.cue} was refused" for moment in result.faults[:1]]
+    if able := [other.policy for other in others if not other.stuck]:
+        hints.append(f"it can happen with --claim-policy {able[0]}; see --compare")
+    return InputError(error.cause, error.place, "; ".join(hints) or None)
 
 
 def _with_cures(result: Replay, others: list[Replay]) -> Replay:

@@ -1,7 +1,6 @@
 """A snapshot run forward in time: arrivals, allocation cycles, outages and preemption."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import log
 from random import Random
 from typing import NamedTuple
@@ -9,21 +8,21 @@ from typing import NamedTuple
 from clusterctl.formats.snapshot import Places
 from clusterctl.model.allocations import Waiting
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import Notice
 from clusterctl.model.fields import Duration, Instant, Resources
-from clusterctl.model.jobs import Claim
-from clusterctl.model.maintenance import Window
 from clusterctl.model.resources import total
 from clusterctl.model.scenario import Event
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Effort, Progress, Verdict, no_progress
 from clusterctl.model.words import counted
 from clusterctl.placement.ledger import Ledger
-from clusterctl.planners.allocate.room import UNKNOWN
 from clusterctl.planners.allocate.waiting import explain_waiting
 from clusterctl.protocols.shadows import Exit
 from clusterctl.scheduling.allocator import Allocator
 from clusterctl.simulation import preemptor
 from clusterctl.simulation.backlog import Backlog
+from clusterctl.simulation.ending import judge
 from clusterctl.simulation.meter import Meter, Sample, Waits
+from clusterctl.simulation.outages import Outages
 from clusterctl.simulation.schedd import Schedd
 from clusterctl.simulation.script import Cue, read_script
 from clusterctl.simulation.settings import Settings
@@ -56,8 +55,8 @@ class Simulation(NamedTuple):
     preemptions: list[preemptor.Happening]
     unplaced: list[Waiting]
     """What still waits when nothing more can happen. Empty if the run was stopped."""
-    open_ended: list[str]
-    """Batch jobs that run and have no `runtime`: they will free their room, nobody knows when."""
+    warnings: list[Notice]
+    """What keeps the run from a verdict."""
 
 
 def simulate(
@@ -87,11 +86,8 @@ class Simulator:
             self.preemptor = preemptor.Preemptor(
                 allocator, backlog, schedd, clock, meter, settings, self._effort, self._want_cycle
             )
+        self._outages = Outages(allocator, schedd, clock, self._changed)
         self._cycle_is_set = False
-        self._outages: Counter[str] = Counter()
-        self._serviced: set[str] = set()
-        self._daemons: dict[str, list[Claim]] = {}
-        """The `stay` claims of the agents that are down."""
 
     def run(self, script: list[Cue], progress: Progress = no_progress) -> Simulation:
         self._set_scene(script)
@@ -102,28 +98,27 @@ class Simulator:
             counters["events"] += 1
             if not counters["events"] % _EVENTS_PER_REPORT:
                 progress("simulating", counters["finished"], counters["submitted"])
+            if self.preemptor and self._loop:
+                return self._report(self.clock.now)
         due = self.clock.next_due
         if due is not None and (end is None or due <= end):
             return self._report(self.clock.now, limit=self._limit)
         return self._report(self.meter.last_change if end is None else end, ended=due is None)
 
+    @property
+    def _loop(self) -> Notice | None:
+        """A run with an end may go round in circles until then."""
+        return self.preemptor.loop if self.preemptor and self._settings.until is None else None
+
     def _set_scene(self, script: list[Cue]) -> None:
         now = self._cluster.now
-        for agent in self._cluster.agents.values():
-            if agent.state == "down":
-                self.clock.at(now, self._empty, agent.id)
-        for window in self._cluster.maintenance.values():
-            self._schedule(window)
+        self._outages.schedule()
         for index, cue in enumerate(script):
             self._cue(cue, index)
         for job in self._cluster.jobs.values():
             if job.pending:
                 since = now if job.submitted is None else job.submitted
                 self.clock.at(since, self._submit, job.id, job.pending, since)
-
-    def _late(self, due: Instant, action: Callable[..., None], *arguments: object) -> None:
-        """Act after the jobs that end at the same instant have ended."""
-        self.clock.at(due, self.clock.at, due, action, *arguments)
 
     # Allocation cycles. One that could change nothing is not run.
 
@@ -132,7 +127,7 @@ class Simulator:
             self.preemptor.arrived(job)
         self._want_cycle()
 
-    def _changed(self, job: str | None) -> None:
+    def _changed(self, job: str | None = None) -> None:
         if self.preemptor:
             self.preemptor.changed(job)
         self._want_cycle()
@@ -141,7 +136,7 @@ class Simulator:
         if self._cycle_is_set or not self.backlog.size:
             return
         self._cycle_is_set = True
-        self._late(self._next_tick(), self._cycle)
+        self.clock.last_at(self._next_tick(), self._cycle)
 
     def _next_tick(self) -> Instant:
         due, interval = self.clock.now, self._settings.interval
@@ -169,7 +164,7 @@ class Simulator:
     def _cue(self, cue: Cue, index: int) -> None:
         event, due = cue.event, self._cluster.now + cue.event.at
         if event.do != "submit":
-            self._late(due, self._play, cue)
+            self.clock.last_at(due, self._play, cue)
         elif event.instances:
             # Each event draws by itself, so that policies are compared on the same arrivals.
             random = Random(f"{self._settings.seed}/{index}") if event.random else None
@@ -178,9 +173,9 @@ class Simulator:
     def _play(self, cue: Cue) -> None:
         event, agent = cue.event, cue.agent
         if event.do == "fail":
-            self._go_down(agent)
+            self._outages.go_down(agent)
             if event.duration is not None:
-                self.clock.after(event.duration, self._come_up, agent)
+                self.clock.after(event.duration, self._outages.come_up, agent)
         elif event.do == "evict":
             self._evict(cue)
         elif event.do == "refuse":
@@ -206,46 +201,6 @@ class Simulator:
         self.meter.counters["submitted"] += count
         self.backlog.add(job, count, since)
 
-    # Outages
-
-    def _schedule(self, window: Window) -> None:
-        (start, length), now = window.unavailability, self._cluster.now
-        for machine in window.machines:
-            for agent in self._cluster.machines.get(machine, ()):
-                if length is not None and start + length <= now and machine not in window.down:
-                    continue
-                self._late(now if machine in window.down else start, self._go_down, agent.id)
-                if length is not None:
-                    self._late(start + length, self._come_up, agent.id, True)
-
-    def _go_down(self, name: str) -> None:
-        self._outages[name] += 1
-        self.allocator.update_agent(self._cluster.agents[name]._replace(state="down"))
-        self._empty(name)
-        self._changed(None)
-
-    def _empty(self, name: str) -> None:
-        for claim in list(self.allocator.ledger.nodes[name].claims.values()):
-            stays = self._cluster.jobs[claim.job].on_drain == "stay"
-            if stays and claim.phase != "terminating":
-                self._daemons.setdefault(name, []).append(claim)
-            self.schedd.evict(claim.id, requeue=not stays)
-
-    def _come_up(self, name: str, serviced: bool = False) -> None:
-        """Maintenance leaves an agent up. A failure leaves it as it was."""
-        self._outages[name] -= 1
-        if serviced:
-            self._serviced.add(name)
-        agent = self._cluster.agents[name]
-        if self._outages[name] or (agent.state == "down" and name not in self._serviced):
-            return
-        self.allocator.update_agent(agent._replace(state="up") if name in self._serviced else agent)
-        for old in self._daemons.pop(name, ()):
-            claim = old._replace(id=self.allocator.new_claim_id(old.job))
-            self.allocator.place(claim)
-            self.schedd.begin(claim, self.clock.now)
-        self._changed(None)
-
     # The result
 
     def _report(self, end: Instant, *, ended: bool = False, limit: int | None = None) -> Simulation:
@@ -256,11 +211,11 @@ class Simulator:
         counters["running"] = len(self.allocator.ledger.claims)
         names = (*_COUNTERS, *(preemptor.COUNTERS if self.preemptor else ()))
         unplaced = explain_waiting(self.allocator) if ended else []
-        ledger = self.allocator.ledger
-        running = (ledger.jobs[job] for job, claims in ledger.claims_of.items() if claims)
-        open_ended = [job.id for job in running if job.on_drain == "finish" and job.runtime is None]
+        verdict, warnings = judge(self.allocator.ledger, unplaced)
+        if loop := self._loop:
+            warnings.append(loop)
         return Simulation(
-            verdict=Verdict.UNDECIDED if limit is not None else _verdict(unplaced, open_ended),
+            verdict=Verdict.UNDECIDED if loop or limit is not None else verdict,
             settings=self._settings,
             duration=end - meter.start,
             limit=limit,
@@ -273,11 +228,5 @@ class Simulator:
             samples=meter.samples(end),
             preemptions=self.preemptor.log if self.preemptor else [],
             unplaced=unplaced,
-            open_ended=open_ended,
+            warnings=warnings,
         )
-
-
-def _verdict(unplaced: list[Waiting], open_ended: list[str]) -> Verdict:
-    if not open_ended and any(c.reason != UNKNOWN for each in unplaced for c in each.causes):
-        return Verdict.FAIL
-    return Verdict.UNDECIDED if unplaced else Verdict.OK

@@ -39,6 +39,10 @@ class Clock:
     def after(self, delay: Duration, action: Callable[..., object], *arguments: object) -> Timer:
         return self.at(self.now + delay, action, *arguments)
 
+    def last_at(self, due: Instant, action: Callable[..., object], *arguments: object) -> None:
+        """Act after every timer that has been set for that instant by the time it comes."""
+        self.at(due, self.at, due, action, *arguments)
+
     @property
     def next_due(self) -> Instant | None:
         """When the next timer runs; None if there is none."""
