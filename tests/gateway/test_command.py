@@ -7,11 +7,12 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from clusterctl.formats.loader import load
 from clusterctl.gateway import session
 from support.cli import SAMPLES, run
-from support.gateway import allocation, application, brief, config, node, release
+from support.gateway import M, allocation, application, brief, config, node, release
 
 SAMPLE = (SAMPLES / "gateway-preemption.jsonl").read_text()
 
@@ -142,6 +143,52 @@ def test_a_snapshot_keeps_its_rules_and_takes_the_queues_of_a_file(tmp_path):
     start, end = load(SAMPLES / "small.yaml").cluster, load(tmp_path / "end.yaml").cluster
     assert (end.budgets, end.jobs["db"]) == (start.budgets, start.jobs["db"])
     assert end.claims.keys() == {"k1", "web.2", "db.1", "logs.birch", "logs.cedar"}
+
+
+def test_lines_are_the_same_wherever_the_reads_fall(monkeypatch):
+    text = SAMPLE + "\n" + "x" * 5000 + "\n" + line("UpdateNode", nodes=[node("n9")]).strip()
+    monkeypatch.setattr(session, "MAX_LINE_BYTES", 4000)
+    whole = run("gateway", "--ack", "-o", "json", stdin=text)
+    assert [reply["line"] for reply in replies(whole) if "error" in reply] == [9]
+    assert replies(whole)[-1] == {"done": 10}
+    for size in (1, 7, 4001):
+        monkeypatch.setattr(session, "_CHUNK_BYTES", size)
+        assert run("gateway", "--ack", stdin=text) == whole
+
+
+def two_partitions(path, homes):
+    """A snapshot in which each of these partitions has its own n1, `a` and k1."""
+    (partition,) = yaml.safe_load(config())["partitions"]
+    text = json.dumps({"partitions": [{**partition, "name": name} for name in ("default", "gpu")]})
+    lines = [line("RegisterResourceManager", config=text)]
+    for name in homes:
+        lines += [
+            line("UpdateNode", nodes=[node("n1", attributes={"si/node-partition": name})]),
+            line("UpdateApplication", new=[application("a", partitionName=name)]),
+            line("UpdateAllocation", allocations=[allocation("k1", partitionName=name)]),
+        ]
+    heard(*lines, options=["--write", path])
+    return path
+
+
+@pytest.mark.parametrize("homes", [["default", "gpu"], ["gpu"]])
+def test_a_snapshot_of_several_partitions_keeps_them_apart(tmp_path, homes):
+    start, end = two_partitions(tmp_path / "start.yaml", homes), tmp_path / "end.yaml"
+    heard(line("RegisterResourceManager"), options=["-f", start, "--write", end])
+    assert load(end).cluster == load(start).cluster
+
+    large = {"memory": 90 * M}
+    asks = [allocation(key, large, partitionName="gpu") for key in ("k2", "k3")]
+    lines = line("RegisterResourceManager"), line("UpdateAllocation", allocations=asks)
+    assert heard(*lines, options=["-f", start]) == ["new k2@n1"]
+
+
+def test_partitions_that_cannot_be_kept_apart_are_warned_of(tmp_path):
+    start = two_partitions(tmp_path / "start.yaml", ["default", "gpu"])
+    (tmp_path / "more.yaml").write_text("jobs: [{id: anywhere}]")
+    files = "-f", start, "-f", tmp_path / "more.yaml"
+    outcome = run("gateway", *files, stdin=line("RegisterResourceManager"))
+    assert "default and gpu all go to the partition default" in outcome.err
 
 
 def test_only_a_file_that_is_named_is_read():

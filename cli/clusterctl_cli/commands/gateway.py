@@ -1,6 +1,8 @@
 """`clusterctl gateway`"""
 
 import sys
+from io import BufferedIOBase
+from typing import cast
 
 import click
 from click.core import ParameterSource
@@ -25,6 +27,13 @@ from clusterctl_cli.invocation import Invocation
     help="Start from a snapshot, a dump or a queues.yaml. Later ones overlay earlier ones."
     "  [default: an empty cluster]",
 )
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json"], case_sensitive=False),
+    expose_value=False,
+    help="The answers are always JSON Lines.",
+)
 @click.option("--ack", is_flag=True, help='End the answer to each line with {"done": N}.')
 @click.option("--write", metavar="FILE", help="When the input ends, write the final snapshot.")
 @click.option("--dry-run", is_flag=True, help="Write nothing; say what would be written.")
@@ -48,7 +57,7 @@ def command(file: tuple[str, ...], ack: bool, write: str | None, dry_run: bool) 
     source = click.get_current_context().get_parameter_source("file")
     run = Invocation(file if source is ParameterSource.COMMANDLINE else (), "json", write, dry_run)
     session = Session(*_start(run), lambda notice: run.warn([notice]), ack)
-    for answer in session.converse(sys.stdin.buffer):
+    for answer in session.converse(cast("BufferedIOBase", sys.stdin.buffer)):
         run.print(answer)
     run.save_snapshot(session.scheduler.snapshot)
 

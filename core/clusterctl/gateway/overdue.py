@@ -6,7 +6,7 @@ from clusterctl.formats.yunikorn.messages import Termination
 from clusterctl.gateway.applications import Ask, Stage
 from clusterctl.gateway.books import Books
 from clusterctl.gateway.events import Announcer
-from clusterctl.gateway.outlook import looking_ahead
+from clusterctl.gateway.preemption import looking_ahead
 from clusterctl.model.clock import SECOND
 from clusterctl.model.errors import Notice
 from clusterctl.model.fields import Instant

@@ -18,8 +18,8 @@ from clusterctl.formats.yunikorn.work import Needs, to_agent
 from clusterctl.gateway.applications import Application, Ask, Stage
 from clusterctl.gateway.events import Announcer
 from clusterctl.gateway.lifecycle import Lifecycle
+from clusterctl.gateway.placement_rules import RejectedError, choose_queue, is_forced
 from clusterctl.gateway.queues import LiveQueue
-from clusterctl.gateway.rules import RejectedError, choose_queue, is_forced
 from clusterctl.gateway.snapshots import take_in
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import Notice

@@ -1,13 +1,12 @@
 """The gateway: the door through which resource managers talk to the scheduler."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from threading import RLock
 from typing import Protocol, Self
 
 from clusterctl.formats.yunikorn.messages import Message
-from clusterctl.formats.yunikorn.queues import Partition
 from clusterctl.gateway.delivery import Delivery
 from clusterctl.gateway.events import Event, EventHandler, Response
 from clusterctl.gateway.scheduler import Scheduler, duration_of
@@ -52,17 +51,16 @@ class Gateway:
     def __init__(
         self,
         cluster: Cluster | None = None,
-        queues: Sequence[Partition] = (),
         *,
         on_error: Callable[[Event, Exception], None] = _log_failure,
         on_notice: Callable[[Notice], None] = _log_notice,
     ) -> None:
-        """The first manager to register takes over `cluster`. `queues` stand in for no config."""
+        """The first manager to register takes over `cluster`."""
         self._lock = RLock()
         self._callbacks: dict[str, Callback] = {}
         self._delivery = Delivery()
         self._on_error = on_error
-        self._scheduler = Scheduler(_Outbox(self._queue), cluster, queues, on_notice)
+        self._scheduler = Scheduler(_Outbox(self._queue), cluster, warn=on_notice)
 
     def register_resource_manager(self, request: Message, callback: Callback) -> Response:
         """Registering again wipes the manager's partitions. The response is always empty."""

@@ -6,7 +6,7 @@ from clusterctl.gateway.events import Event, Response
 
 
 class Recorder:
-    """Serves as a manager's callback, or as the event handler of a bare `Scheduler`.
+    """Serves as a manager's callback, or as an event handler.
 
     Reading resets it. As a callback it labels events with `rm_id`, which callbacks are not told.
     """

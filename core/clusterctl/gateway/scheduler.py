@@ -7,7 +7,7 @@ from clusterctl.formats.documents import Document
 from clusterctl.formats.yunikorn.config import review
 from clusterctl.formats.yunikorn.messages import Message, MessageReader, NodeAction
 from clusterctl.formats.yunikorn.names import DEFAULT_PARTITION, LARGEST
-from clusterctl.formats.yunikorn.partitions import combine
+from clusterctl.formats.yunikorn.partitions import combine, partition_names, split
 from clusterctl.formats.yunikorn.queues import Partition
 from clusterctl.formats.yunikorn.records import Record
 from clusterctl.gateway.events import (
@@ -19,12 +19,13 @@ from clusterctl.gateway.events import (
     present,
 )
 from clusterctl.gateway.partition import LivePartition
-from clusterctl.gateway.rules import RejectedError
+from clusterctl.gateway.placement_rules import RejectedError
 from clusterctl.gateway.snapshots import snapshot_of
 from clusterctl.model.clock import parse_duration
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice, suggest
 from clusterctl.model.fields import Duration
+from clusterctl.model.words import listed
 
 MOST_PENDING = 1_000_000
 """The most pending instances of a snapshot to start from: each becomes a request of its own."""
@@ -117,9 +118,22 @@ class Scheduler:
         manager = self._managers[rm_id] = _Manager(rm_id, text)
         names = [partition.name for partition in config] or [DEFAULT_PARTITION]
         main = DEFAULT_PARTITION if DEFAULT_PARTITION in names else names[0]
-        self._open(manager, main, self._unclaimed)
+        for name, start in self._inheritance(main).items():
+            self._open(manager, name, start)
         self._unclaimed = Cluster(scheduler="yunikorn", roles=self._roles)
         self._configure(manager, config)
+
+    def _inheritance(self, main: str) -> dict[str, Cluster]:
+        """What a manager that registers now starts with, by partition."""
+        if parts := split(self._unclaimed):
+            return {main: Cluster(scheduler="yunikorn"), **parts}
+        if len(names := partition_names(self._unclaimed)) > 1:
+            message = (
+                f"the nodes of {listed(names)} all go to the partition {main}, because some"
+                " records belong to no one partition"
+            )
+            self._warn(Notice("ignored", main, message))
+        return {main: self._unclaimed}
 
     def update_configuration(self, request: Message) -> None:
         manager = self._manager(request)
@@ -193,13 +207,9 @@ class Scheduler:
             try:
                 manager.partition(spec.partition).add_allocation(spec)
             except RejectedError as error:
-                rejected.setdefault(
-                    "rejected" if spec.repeats else "rejectedAllocations", []
-                ).append(
-                    present(
-                        allocationKey=spec.key, applicationID=spec.application, reason=str(error)
-                    )
-                )
+                entry = present(allocationKey=spec.key, applicationID=spec.application)
+                field = "rejected" if spec.repeats else "rejectedAllocations"
+                rejected.setdefault(field, []).append({**entry, "reason": str(error)})
         if rejected:
             self._send(manager, "UpdateAllocation", **rejected)
         for release in releases:

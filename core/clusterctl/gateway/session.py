@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO
+from io import BufferedIOBase
+from itertools import count
+from typing import Any
 
 from clusterctl.formats.yunikorn.queues import Partition
 from clusterctl.gateway.events import Event
@@ -11,6 +13,7 @@ from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice, unknown
 
 MAX_LINE_BYTES = 32 * 2**20
+_CHUNK_BYTES = 2**16
 
 _encode = json.JSONEncoder(check_circular=False).encode
 
@@ -41,25 +44,30 @@ class Session:
             reply["rmID"] = event.rm_id
         self._replies.append(_encode(reply))
 
-    def converse(self, source: BinaryIO) -> Iterator[str]:
-        """The answer to each line that has one. The next line is not read until it is taken."""
-        for number, line in enumerate(_lines(source), 1):
-            try:
-                self._call(line)
-            except InputError as error:
-                message = f"{error}; {error.hint}" if error.hint else str(error)
-                self._replies.append(_encode({"error": message, "line": number}))
-            if self._acknowledges:
-                self._replies.append(_encode({"done": number}))
+    def converse(self, source: BufferedIOBase) -> Iterator[str]:
+        """The answers to the lines that have come. It waits for more only once they are taken."""
+        numbers = count(1)
+        for lines in _arrivals(source):
+            for line in lines:
+                self._answer(line, next(numbers))
             if self._replies:
                 yield "\n".join(self._replies) + "\n"
                 self._replies.clear()
 
-    def _call(self, line: bytes | None) -> None:
-        if line is None:
+    def _answer(self, line: bytes, number: int) -> None:
+        try:
+            self._call(line)
+        except InputError as error:
+            message = f"{error}; {error.hint}" if error.hint else str(error)
+            self._replies.append(_encode({"error": message, "line": number}))
+        if self._acknowledges:
+            self._replies.append(_encode({"done": number}))
+
+    def _call(self, line: bytes) -> None:
+        if len(line) > MAX_LINE_BYTES:
             cause = f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
             raise InputError(cause, hint="split the request")
-        if line.isspace():
+        if not line or line.isspace():
             return
         envelope = _parse(line)
         if type(envelope) is not dict or type(name := envelope.get("call")) is not str:
@@ -76,15 +84,18 @@ class Session:
         self.scheduler.advance(duration_of(request["seconds"]))
 
 
-def _lines(source: BinaryIO) -> Iterator[bytes | None]:
-    """None stands for a line that is too long, of which no more than the limit is ever held."""
-    while line := source.readline(MAX_LINE_BYTES + 1):
-        if len(line) <= MAX_LINE_BYTES or line.endswith(b"\n"):
-            yield line
-            continue
-        while line and not line.endswith(b"\n"):
-            line = source.readline(2**20)
-        yield None
+def _arrivals(source: BufferedIOBase) -> Iterator[list[bytes]]:
+    """The lines that each read completes. One that is too long is cut soon after the limit."""
+    unfinished = bytearray()
+    while chunk := source.read1(_CHUNK_BYTES):
+        end, *others = chunk.split(b"\n")
+        if len(unfinished) <= MAX_LINE_BYTES:
+            unfinished += end
+        if others:
+            yield [bytes(unfinished), *others[:-1]]
+            unfinished = bytearray(others[-1])
+    if unfinished:
+        yield [bytes(unfinished)]
 
 
 def _parse(line: bytes) -> Any:

@@ -1,7 +1,8 @@
-"""Several partitions as one cluster, in which work still cannot cross from one to another."""
+"""Several partitions as one cluster, in which work cannot cross between them; and back."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from clusterctl.formats.yunikorn.names import DEFAULT_PARTITION, PARTITION_ATTRIBUTE
@@ -18,11 +19,11 @@ def combine(parts: Mapping[str, Cluster]) -> Cluster:
     if not names:
         return Cluster()
     whole = parts[names[0]]
-    apart = sum(bool(part.agents or part.jobs) for part in parts.values()) > 1
+    apart = any(parts[name].agents or parts[name].jobs for name in names[1:])
     if apart:
         whole = _confined(whole, names[0])
     for name in names[1:]:
-        part = _renamed(parts[name], name, whole)
+        part = _beside(parts[name], _top(name), whole)
         part = _confined(part, name) if apart else part
         merged: dict[str, Any] = {s: {**getattr(whole, s), **getattr(part, s)} for s in _SECTIONS}
         whole = replace(whole, **merged)
@@ -38,20 +39,30 @@ def _confined(part: Cluster, name: str) -> Cluster:
     )
 
 
-def _renamed(part: Cluster, name: str, whole: Cluster) -> Cluster:
-    top = f"[{name.replace('/', '.')}]"
+def _top(name: str) -> str:
+    """The role above all those of a partition, and the prefix of its ids that are taken."""
+    return f"[{name.replace('/', '.')}]"
 
-    def apart_from(taken: Container[str]) -> Callable[[str], str]:
-        return lambda word: top + word if word in taken else word
 
-    agent, framework, job, claim = map(
-        apart_from, (whole.agents, whole.frameworks, whole.jobs, whole.claims)
-    )
+def _beside(part: Cluster, top: str, whole: Cluster) -> Cluster:
+    def rename(section: str, name: str) -> str:
+        if section == "roles":
+            return f"{top}/{name}"
+        return top + name if name in getattr(whole, section) else name
+
+    part = _renamed(part, rename)
+    fence = {top: Role(top, preemption="fence")} if part.roles else {}
+    return replace(part, roles={**fence, **part.roles})
+
+
+def _renamed(part: Cluster, rename: Callable[[str, str], str]) -> Cluster:
+    """`rename` is given a section and an id in it."""
+    agent, role, framework, job, claim = (partial(rename, section) for section in _SECTIONS)
     jobs = [
         each._replace(
             id=job(each.id),
             framework=each.framework and framework(each.framework),
-            role=each.role and f"{top}/{each.role}",
+            role=each.role and role(each.role),
             require={
                 key: tuple(map(agent, values)) if key == MACHINE else values
                 for key, values in each.require.items()
@@ -59,12 +70,14 @@ def _renamed(part: Cluster, name: str, whole: Cluster) -> Cluster:
         )
         for each in part.jobs.values()
     ]
-    roles = [role._replace(id=f"{top}/{role.id}") for role in part.roles.values()]
     return Cluster(
-        agents=by_id(a._replace(id=agent(a.id), machine=agent(a.id)) for a in part.agents.values()),
-        roles=by_id([Role(top, preemption="fence"), *roles] if roles else []),
+        agents=by_id(
+            each._replace(id=agent(each.id), machine=agent(each.machine))
+            for each in part.agents.values()
+        ),
+        roles=by_id(each._replace(id=role(each.id)) for each in part.roles.values()),
         frameworks=by_id(
-            each._replace(id=framework(each.id), role=each.role and f"{top}/{each.role}")
+            each._replace(id=framework(each.id), role=each.role and role(each.role))
             for each in part.frameworks.values()
         ),
         jobs=by_id(jobs),
@@ -72,4 +85,71 @@ def _renamed(part: Cluster, name: str, whole: Cluster) -> Cluster:
             each._replace(id=claim(each.id), job=job(each.job), agent=agent(each.agent))
             for each in part.claims.values()
         ),
+    )
+
+
+def partition_names(cluster: Cluster) -> list[str]:
+    """The partitions that its agents are labelled with."""
+    labels = (agent.labels.get(PARTITION_ATTRIBUTE) for agent in cluster.agents.values())
+    return list(dict.fromkeys(filter(None, labels)))
+
+
+def split(cluster: Cluster) -> dict[str, Cluster]:
+    """Undo `combine`. Empty if the cluster is not in that form."""
+    homes = _homes(cluster)
+    if not homes or _crosses(cluster, homes):
+        return {}
+    parts = {}
+    for name in dict.fromkeys(home for section in homes.values() for home in section.values()):
+        own: dict[str, Any] = {
+            section: {k: v for k, v in getattr(cluster, section).items() if at[k] == name}
+            for section, at in homes.items()
+        }
+        own["roles"].pop(_top(name), None)
+        part = _renamed(Cluster(**own), partial(_own_name, _top(name)))
+        parts[name] = replace(cluster, **{s: getattr(part, s) for s in _SECTIONS})
+    return parts
+
+
+def _own_name(top: str, section: str, name: str) -> str:
+    return name.removeprefix(f"{top}/" if section == "roles" else top)
+
+
+def _homes(cluster: Cluster) -> dict[str, dict[str, str]]:
+    """For each section, the partition of each record. Empty if an agent or a job has none."""
+    agents = {a.id: a.labels.get(PARTITION_ATTRIBUTE, "") for a in cluster.agents.values()}
+    allowed = {job.id: job.require.get(PARTITION_ATTRIBUTE, ()) for job in cluster.jobs.values()}
+    if not (agents and all(agents.values()) and all(len(each) == 1 for each in allowed.values())):
+        return {}
+    jobs = {job: name for job, (name,) in allowed.items()}
+    tops = {_top(name): name for name in (*agents.values(), *jobs.values())}
+    others = (name for top, name in tops.items() if top not in cluster.roles)
+    main = DEFAULT_PARTITION if DEFAULT_PARTITION in tops.values() else next(others, None)
+
+    def of_role(role: str | None) -> str:
+        return tops.get((role or "").partition("/")[0]) or main or DEFAULT_PARTITION
+
+    frameworks = {name: of_role(each.role) for name, each in cluster.frameworks.items()}
+    frameworks |= {job.framework: jobs[job.id] for job in cluster.jobs.values() if job.framework}
+    return {
+        "roles": {role: of_role(role) for role in cluster.roles},
+        "agents": agents,
+        "frameworks": frameworks,
+        "jobs": jobs,
+        "claims": {claim.id: agents[claim.agent] for claim in cluster.claims.values()},
+    }
+
+
+def _crosses(cluster: Cluster, homes: Mapping[str, Mapping[str, str]]) -> bool:
+    """Whether a record belongs to no one partition, or refers to another's."""
+    jobs = homes["jobs"]
+    if cluster.budgets or cluster.maintenance or cluster.offers or cluster.inverse_offers:
+        return True
+    return any(homes["claims"][c.id] != jobs[c.job] for c in cluster.claims.values()) or any(
+        job.affinity
+        or job.anti_affinity
+        or job.spread
+        or homes["frameworks"].get(job.framework or "", jobs[job.id]) != jobs[job.id]
+        or homes["roles"].get(cluster.role_of(job) or "", jobs[job.id]) != jobs[job.id]
+        for job in cluster.jobs.values()
     )
