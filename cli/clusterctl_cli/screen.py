@@ -122,11 +122,12 @@ class Screen:
             self.note(f"... and {hidden:,} more; -o json has them all")
 
     def blockers(self, blockers: Sequence[Blocker], most: int = MOST_ROWS // 2) -> None:
-        for blocker in blockers[:most]:
+        for number, blocker in enumerate(blockers[:most]):
+            repeats = number and blocker.fix == blockers[number - 1].fix
             self.blank()
             self.line(Styled(blocker.subject, "bold"), " ", Styled(f"({blocker.rule})", "red"))
             self.line(blocker.message, indent=2)
-            self.line(Styled("Fix: ", "green"), blocker.fix, indent=2)
+            self.line(Styled("Fix: ", "green"), "The same." if repeats else blocker.fix, indent=2)
         self.more(len(blockers) - most)
 
 

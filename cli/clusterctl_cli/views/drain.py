@@ -26,6 +26,7 @@ _ROBUST = {
     False: "It holds only if they go where it says.",
 }
 _MOST_OUTAGES = 3
+_FEW_ROWS = 5
 
 
 def document(cluster: Cluster, result: DrainResult) -> dict[str, Any]:
@@ -83,7 +84,7 @@ def show(screen: Screen, cluster: Cluster, result: DrainResult, summary: str | N
         waves = dict(enumerate(plan.waves, 1))
         if len(waves) > 1:
             show_waves(screen, waves)
-        show_moves(screen, cluster, waves)
+        show_moves(screen, cluster, waves, MOST_ROWS if result.verdict is Verdict.OK else _FEW_ROWS)
     if result.warnings:
         screen.heading("Warnings")
         for message in _warnings(result):
@@ -108,7 +109,7 @@ def _summary(result: DrainResult) -> str:
     if result.plan is None:
         return f"there is neither a plan nor a proof against one for {_named(result.machines)}"
     if result.verdict is Verdict.UNDECIDED:
-        return f"{_named(drained)} can be drained, but a scheduler may strand a claim"
+        return f"the plan for {_named(drained)} may not survive a scheduler's choices"
     waves = result.plan.waves
     fates = Counter(move.fate == "move" for move in result.moves())
     parts = {counted(fates[True], "move"): fates[True] or not fates[False]}
@@ -116,7 +117,7 @@ def _summary(result: DrainResult) -> str:
     moves = " and ".join(text for text, shown in parts.items() if shown)
     if result.plan.policy.rolling:
         fewest = "the fewest possible" if len(waves) == result.lower_bound else ""
-        bound = fewest or f"at least {result.lower_bound:,} are needed"
+        bound = fewest or f"proven minimum: {result.lower_bound:,}"
         return f"{_named(drained)} in {counted(len(waves), 'wave')} ({bound}), {moves}"
     steps = sum(len(wave.steps) for wave in waves)
     how = f"{moves} in {counted(steps, 'step')}" if steps else "nothing has to move"
@@ -148,11 +149,13 @@ def show_waves(screen: Screen, waves: Mapping[int, Wave]) -> None:
     screen.table([">Wave", ">Machines", ">Steps", ">Evictions", ""], rows, len(waves))
 
 
-def show_moves(screen: Screen, cluster: Cluster, waves: Mapping[int, Wave]) -> None:
+def show_moves(
+    screen: Screen, cluster: Cluster, waves: Mapping[int, Wave], most: int = MOST_ROWS
+) -> None:
     """The moves of the waves, by number. A long roll is left to `show_waves`."""
     count = sum(len(step) for wave in waves.values() for step in wave.steps)
     rolling = len(waves) > 1
-    if not count or (rolling and count > MOST_ROWS):
+    if not count or (rolling and count > most):
         return
 
     def place(name: str) -> str:
@@ -169,4 +172,4 @@ def show_moves(screen: Screen, cluster: Cluster, waves: Mapping[int, Wave]) -> N
                     yield [when, move.claim, place(move.source), target]
 
     screen.blank()
-    screen.table([">Step", "Claim", "From", "To"], rows(), count)
+    screen.table([">Step", "Claim", "From", "To"], rows(), count, most)

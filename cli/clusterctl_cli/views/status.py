@@ -20,7 +20,8 @@ def document(result: Status, by: str | None) -> dict[str, Any]:
 
 
 def _figures(usage: Usage) -> dict[str, Any]:
-    return usage._asdict() | {"total": numbers(usage.total), "used": numbers(usage.used)}
+    amounts = {"total": usage.total, "used": usage.used, "free": usage.free}
+    return usage._asdict() | {name: numbers(each) for name, each in amounts.items()}
 
 
 def show(screen: Screen, result: Status, by: str | None) -> None:
@@ -40,7 +41,7 @@ def show(screen: Screen, result: Status, by: str | None) -> None:
 
 def _totals(usage: Usage, name: str) -> list[object]:
     used, size = usage.used[name], usage.total[name]
-    amounts = [show_amount(name, amount) for amount in (used, size - used, size)]
+    amounts = [show_amount(name, amount) for amount in (used, usage.free[name], size)]
     return [name, *amounts, Bar(used / size, 24)]
 
 

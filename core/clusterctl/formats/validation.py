@@ -90,3 +90,10 @@ def odd_amounts(cluster: Cluster) -> Iterator[tuple[str, Notice]]:
             noun, name, _ = misnamed
             message = f"{noun} {name} has `{wrong}`, a resource of its own; was `{right}` meant?"
             yield f"{noun}s", Notice("suspicious-unit", name, message)
+
+
+def empty_pools(cluster: Cluster) -> Iterator[Notice]:
+    for pool in cluster.pools.values():
+        if not any(pool.select.matches(agent.all_labels) for agent in cluster.agents.values()):
+            message = f"pool {pool.id} selects no machine to copy; list one, with `state: down`"
+            yield Notice("empty-pool", pool.id, message)

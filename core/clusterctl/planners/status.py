@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clusterctl.model.agents import Agent
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.fields import Resources
-from clusterctl.model.resources import total
+from clusterctl.model.resources import excess, total
 from clusterctl.model.selectors import Selector
 
 
@@ -20,6 +20,8 @@ class Usage(NamedTuple):
     claims: int
     total: Resources
     used: Resources
+    free: Resources
+    """On the agents that are up."""
 
     @property
     def fullness(self) -> float:
@@ -55,6 +57,7 @@ def status(cluster: Cluster, selector: Selector | None = None, by: str | None = 
 def _usage(cluster: Cluster, group: Iterable[Agent]) -> Usage:
     agents = list(group)
     size = total([agent.resources for agent in agents])
+    up = [agent for agent in agents if agent.state == "up"]
     states = [agent.state for agent in agents]
     return Usage(
         machines=len({agent.machine for agent in agents}),
@@ -64,4 +67,5 @@ def _usage(cluster: Cluster, group: Iterable[Agent]) -> Usage:
         claims=sum([len(cluster.claims_on[agent.id]) for agent in agents]),
         total=size,
         used=dict.fromkeys(size, 0) | total([cluster.used[agent.id] for agent in agents]),
+        free=dict.fromkeys(size, 0) | total([excess(a.resources, cluster.used[a.id]) for a in up]),
     )

@@ -468,3 +468,24 @@ room that a terminating claim holds proves nothing:
       - {id: old0, job: old, agent: b, phase: terminating}
   asks:
     - {drain: a, verdict: undecided, blockers: ["terminating:web"], says: [Wait for old0]}
+
+placeholders yield wherever that saves a wave:
+  snapshot:
+    agents: [{id: a, resources: {cpus: 2}}, {id: b, resources: {cpus: 2}},
+             {id: c, resources: {cpus: 2}}, {id: d, resources: {cpus: 2}}]
+    jobs: [{id: web, resources: {cpus: 1}}, {id: pause, resources: {cpus: 1}, priority: -1}]
+    claims:
+      - {id: web.0, job: web, agent: a}
+      - {id: web.1, job: web, agent: b}
+      - {id: web.2, job: web, agent: c}
+      - {id: web.3, job: web, agent: d}
+      - {id: pause.0, job: pause, agent: a}
+      - {id: pause.1, job: pause, agent: b}
+  asks:
+    - {drain: --all --rolling --max-down 100%, verdict: ok, waves: 4, lower_bound: 4}
+    - {drain: --all --rolling --max-down 100% --expendable-below 0, verdict: ok, waves: 2}
+    - {drain: a b, verdict: fail, says: [--rolling]}
+
+a pool gives a machine for the claim that a scheduler would strand:
+  snapshot: {<<: *spoil, scheduler: kubernetes, pools: [{id: all, select: machine, max: 4}]}
+  asks: [{drain: ash, verdict: ok, added: [all]}]

@@ -8,6 +8,7 @@ from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Addition, Fate
 from clusterctl.model.resources import total
 from clusterctl.model.verdicts import Verdict
+from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.greedy import first_fit
 from clusterctl.placement.packing.site import Site
@@ -50,12 +51,13 @@ def works(drainer: Drainer, machines: Sequence[str], waived: Mapping[str, Fate] 
         return drainer.would(machines, waived).verdict is Verdict.OK
 
 
-def kinds_for(drainer: Drainer, claims: Sequence[Claim], machines: Sequence[str]) -> list[str]:
-    """One machine of each kind that the claims can tell apart, the smallest first."""
-    ledger = drainer.ledger
+def kinds_for(
+    ledger: Ledger, claims: Sequence[Claim], machines: Sequence[str], labels: Sequence[str] = ()
+) -> list[str]:
+    """One machine of each kind that the claims or the `labels` tell apart, the smallest first."""
     shapes = {ledger.shape_of(claim) for claim in claims}
     keys = {key for shape in shapes for key in label_keys(shape, ledger.checks(shape))}
-    kinds = distinct(ledger.cluster, machines, keys)
+    kinds = distinct(ledger.cluster, machines, keys.union(labels))
     sizes = {m: total(agent.resources for agent in ledger.cluster.machines[m]) for m in kinds}
     return sorted(kinds, key=lambda m: [sizes[m].get(name, 0) for name in ("gpus", "cpus", "mem")])
 
@@ -90,7 +92,7 @@ def fewest_copies(
     """The fewest copies of one machine with which the wave was seen to work, if any."""
     cluster = drainer.ledger.cluster
     estimates = []
-    for like in kinds_for(drainer, stranded, [*machines, *cluster.machines])[:_MOST_KINDS]:
+    for like in kinds_for(drainer.ledger, stranded, [*machines, *cluster.machines])[:_MOST_KINDS]:
         held, number = copies_needed(drainer, machines, stranded, like, len(stranded))
         if held == len(stranded):
             estimates.append((number, like))
@@ -117,7 +119,7 @@ def from_pools(
     for pool in cluster.pools.values():
         members = [machine for machine in pool_members(cluster, pool) if machine not in new]
         if most := min(headroom(cluster, pool), len(stranded)):
-            for like in kinds_for(drainer, stranded, members)[:_MOST_KINDS]:
+            for like in kinds_for(drainer.ledger, stranded, members)[:_MOST_KINDS]:
                 held, number = copies_needed(drainer, machines, stranded, like, most)
                 options += [(held, number, like, pool.id)] if held else []
     if not options:
@@ -130,7 +132,7 @@ def from_pools(
 def for_robustness(drainer: Drainer, machines: Sequence[str]) -> str | None:
     """A machine, one copy of which keeps a scheduler from stranding a claim."""
     cluster = drainer.ledger.cluster
-    for like in kinds_for(drainer, drainer.evictees(machines)[0], machines)[-3:]:
+    for like in kinds_for(drainer.ledger, drainer.evictees(machines)[0], machines)[-3:]:
         with extended(drainer, additions(cluster, like, 1)):
             if stress(drainer, machines).robust is not False:
                 return like

@@ -103,7 +103,7 @@ def _room_blockers(drainer: Drainer, machines: Sequence[str], room: Verdict) -> 
     blockers = [Blocker(str(s.rule), s.subject, s.message, remedies.fix(s)) for s in found]
     if room is Verdict.UNDECIDED:
         message = "The search found neither a plan nor a proof that there is none."
-        fix = "Raise --effort, or drain fewer machines."
+        fix = "Apply a fix above, or drain fewer machines; if it ran for long, raise --effort."
         blockers.append(Blocker("effort", "search", message, fix))
     return blockers
 
@@ -121,7 +121,7 @@ def _doubt(drainer: Drainer, machines: Sequence[str]) -> tuple[str, str] | None:
         with optimistic(drainer, machines):
             if judge(drainer, machines).verdict is Verdict.OK:
                 fix = (
-                    "Check the rule yourself, then pass --assume-movable; or supply what it lacks."
+                    "Check the rule yourself, then drain with --assume-movable; or supply its data."
                 )
                 return Rule.UNMODELLED.value, fix
     return None
@@ -132,6 +132,7 @@ def explain_each(
 ) -> list[Blocker]:
     """Blockers of machines one by one. A cause that blocks several is given once."""
     blockers: dict[tuple[str, str], Blocker] = {}
+    victims: dict[tuple[str, str], list[str]] = {}
     for machine in blocked[:_MOST_EXPLAINED]:
         with drainer.effort.granted(50_000):
             wave = [machine]
@@ -141,6 +142,15 @@ def explain_each(
                 room = judge(drainer, wave).verdict
             found = explain(drainer, wave, room)
             for blocker in found or [not_robust(drainer, wave, stress(drainer, wave))]:
-                named = blocker._replace(message=f"On {machine}: {blocker.message}")
-                blockers.setdefault(blocker[:2], named)
-    return list(blockers.values())
+                blockers.setdefault(blocker[:2], blocker)
+                victims.setdefault(blocker[:2], []).append(machine)
+    return [_naming(blocker, victims[key]) for key, blocker in blockers.items()]
+
+
+def _naming(blocker: Blocker, machines: list[str]) -> Blocker:
+    first, *others = machines
+    message = f"On {first}: {blocker.message}"
+    if not others:
+        return blocker._replace(message=message)
+    fix = f"For {first}: {blocker.fix} The others may need their own."
+    return blocker._replace(message=f"{message} It also blocks {listed(others)}.", fix=fix)

@@ -29,6 +29,11 @@ def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
     """One notice for each cause, and each outage. The cluster holds the plan's additions."""
     moves = [move for wave in plan.waves for step in wave.steps for move in step]
     notices = [*_about_claims(cluster, plan, moves), *_outages(cluster, plan, moves)]
+    serviced = (a for wave in plan.waves for m in wave.machines for a in cluster.machines[m])
+    cordoned = dict.fromkeys(agent.machine for agent in serviced if agent.state == "cordoned")
+    if cordoned and plan.policy.rolling and not plan.policy.retire:
+        message = f"the roll lifts the cordon that is on {listed(cordoned)} now; see --exclude"
+        notices.append(Notice("uncordon", listed(cordoned), message))
     if plan.policy.assume_movable:
         notices.append(Notice("assumed", "--assume-movable", "every unknown fit was taken as yes"))
     drained = {a.id for wave in plan.waves for m in wave.machines for a in cluster.machines[m]}

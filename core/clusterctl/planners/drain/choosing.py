@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clusterctl.model.plans import Wave
+from clusterctl.model.jobs import Claim
+from clusterctl.model.plans import Step, Wave
 from clusterctl.model.verdicts import Verdict
 from clusterctl.planners.drain.concessions import attempt_conceding
 from clusterctl.planners.drain.holds import holds
@@ -13,6 +14,7 @@ from clusterctl.planners.drain.wave import Drainer
 # How many claims may be moved on the model in order to widen one wave.
 _WORK = 20_000
 _STEPS_PER_CLAIM = 700
+_ORDERS_TRIED = 20
 _MOST_CLAIMS_TO_STRESS = 10_000
 
 
@@ -25,11 +27,12 @@ class Planned(NamedTuple):
 class Chooser:
     """Tries sets of machines on a drainer's ledger, and leaves it as it was."""
 
-    def __init__(self, drainer: Drainer, conceding: bool, insists: bool = True) -> None:
-        """Unless it `insists`, a machine that is not robust even alone makes a wave by itself."""
-        self._insists = insists
-        self._drainer = drainer
-        self._attempt = attempt_conceding if conceding else Drainer.attempt
+    def __init__(self, drainer: Drainer, insists: bool = True, spares: bool = False) -> None:
+        """Unless it `insists`, a machine that is not robust even alone makes a wave by itself.
+
+        If it `spares`, no wave leaves all the healthy instances of a job waiting.
+        """
+        self._drainer, self._insists, self._spares = drainer, insists, spares
         self._culprits: list[str] = []
         self.work = 0
         """How many claims it has moved on the model, more or less."""
@@ -74,6 +77,7 @@ class Chooser:
             return None
         robustness = Robustness(None)
         if drainer.needs_robustness:
+            self.work += min(_ORDERS_TRIED * claims, _MOST_CLAIMS_TO_STRESS)
             robustness = stress(
                 drainer, machines, drainer.is_scheduled, drainer.policy.require_robust
             )
@@ -87,11 +91,21 @@ class Chooser:
         # Another set of machines is more likely to work than a longer search on this one.
         share = min(drainer.effort.left // 5, _STEPS_PER_CLAIM * (claims + 10))
         with drainer.ledger.trial(), drainer.effort.limited(share):
-            verdict, steps, stranded = self._attempt(drainer, machines)
-        if verdict is not Verdict.OK:
+            verdict, steps, stranded = attempt_conceding(drainer, machines)
+        if verdict is not Verdict.OK or (stranded := self._unspared(steps)):
             self._blame([drainer.machine_of(claim) for claim in stranded])
             return None
         return Planned(Wave(tuple(machines), steps), robustness)
+
+    def _unspared(self, steps: Sequence[Step]) -> tuple[Claim, ...]:
+        ledger = self._drainer.ledger
+        moves = (move for step in steps for move in step if self._spares)
+        waiting = {move.claim: ledger.claims[move.claim] for move in moves if move.fate == "wait"}
+        return tuple(
+            claim
+            for claim in waiting.values()
+            if all(c.id in waiting or not c.healthy for c in ledger.claims_of[claim.job].values())
+        )
 
     def _blame(self, machines: list[str]) -> None:
         self._culprits = list(dict.fromkeys(machines))

@@ -9,7 +9,7 @@ from clusterctl.model.words import counted, listed
 from clusterctl.placement.budgets import Gauge, is_available
 from clusterctl.placement.packing import pack
 from clusterctl.planners.drain.adding import works
-from clusterctl.planners.drain.holds import Hold
+from clusterctl.planners.drain.holds import Hold, down_agents
 from clusterctl.planners.drain.wave import Drainer
 
 _MOST_REPLICAS = 8
@@ -60,9 +60,8 @@ def _figures(drainer: Drainer, hold: Hold, gauge: Gauge) -> str:
     if budget.stuck:
         return f"The scheduler allows no eviction under it: {budget.stuck}."
     text = (
-        f"With {_setting(budget)}, {gauge.required:,} must stay healthy and {gauge.healthy:,}"
-        f" {'is' if gauge.healthy == 1 else 'are'}, so it allows"
-        f" {counted(gauge.allowed, 'eviction')}."
+        f"The budget ({_setting(budget)}) needs {gauge.required:,} healthy and has"
+        f" {gauge.healthy:,}, so it allows {counted(gauge.allowed, 'eviction')}."
     )
     if hold.needed > 1:
         text += f" {hold.needed:,} of its claims would not come back."
@@ -85,7 +84,10 @@ def _budget_fixes(
     lacking = gauge.required + hold.needed - gauge.healthy
     sick = _sick(drainer, gauge)
     pending = sum(drainer.ledger.jobs[job].pending for job in set(budget.jobs))
-    if lacking <= len(sick):
+    if lacking <= len(dead := down_agents(drainer, gauge)):
+        names = listed(dict.fromkeys(drainer.ledger.nodes[name].agent.machine for name in dead))
+        yield f"drain {names} too, to move the claims off what is down"
+    elif lacking <= len(sick):
         yield (
             f"make {lacking} of the unhealthy claims healthy"
             if lacking < len(sick)

@@ -74,6 +74,18 @@ def _budget_holds(
             yield Hold("budget", gauge.budget.id, tuple(held), gauge, needed)
 
 
+def down_agents(drainer: Drainer, gauge: Gauge) -> list[str]:
+    """The agent of each claim that would count as healthy again if it moved."""
+    placed = drainer.ledger.tallies.placed(frozenset(gauge.budget.jobs))
+    return sorted(node.id for claim, node in placed if drainer.stepper.revives(claim, "move"))
+
+
+def may_revive(drainer: Drainer, found: Sequence[Hold]) -> bool:
+    """Whether moving bystanders off dead agents might lift every hold. No plan does that."""
+    curable = (hold.gauge and down_agents(drainer, hold.gauge) for hold in found)
+    return bool(found) and drainer.policy.make_room and all(curable)
+
+
 @contextmanager
 def lifted(found: Iterable[Hold]) -> Iterator[None]:
     """Loosen each budget just enough, so that the other blockers can be found."""

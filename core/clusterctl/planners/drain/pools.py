@@ -5,7 +5,7 @@ from clusterctl.model.plans import Addition, DrainPolicy
 from clusterctl.model.verdicts import Blocker, Progress, Verdict, no_progress
 from clusterctl.model.words import listed
 from clusterctl.planners.drain import adding
-from clusterctl.planners.drain.drafts import Draft
+from clusterctl.planners.drain.drafts import Draft, Need
 from clusterctl.planners.drain.kubernetes import drainer_for
 from clusterctl.planners.drain.modes import draft
 from clusterctl.planners.drain.result import DrainResult
@@ -26,18 +26,29 @@ def draft_with_pools(
 ) -> tuple[Drainer, Draft, list[Addition]]:
     """Add machines from the pools for as long as room is what is lacking, and they bring some."""
     most_down = policy.most_down(len(cluster.machines))
-    first = None
+    first, more = None, list[Addition]()
     for _ in range(_MOST_POOL_ROUNDS):
         drainer = drainer_for(with_machines(cluster, added), machines, policy, effort)
         found = draft(drainer, machines, most_down, progress)
         first = first or (drainer, found, added)
-        if not cluster.pools or not (need := found.need):
+        need = (found.need or _shaky(drainer, found)) if cluster.pools else None
+        if need is None:
             return drainer, _bounded_for_pools(drainer, found, most_down), added
         if not (more := adding.from_pools(drainer, need.machines, need.stranded, added)):
             break
         added = added + more
-    # Machines that do not lift every blocker are not worth naming, unless a plan uses them.
-    return (drainer, found, added) if found.verdict is Verdict.OK or not first else first
+    # Machines that do not lift every blocker are not worth naming, unless the rest may be skipped.
+    if first and not (found.verdict is Verdict.OK and found.blocked and not more):
+        drainer, found, added = first
+    return drainer, _bounded_for_pools(drainer, found, most_down), added
+
+
+def _shaky(drainer: Drainer, found: Draft) -> Need | None:
+    """An autoscaler would add a machine for a claim that its scheduler strands."""
+    for wave, robustness in found.waves:
+        if robustness.stranding and robustness.falls_short(drainer):
+            return Need(wave.machines, [drainer.ledger.claims[robustness.stranding.claim]])
+    return None
 
 
 def _bounded_for_pools(drainer: Drainer, found: Draft, most_down: int) -> Draft:

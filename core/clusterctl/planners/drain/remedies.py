@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from clusterctl.model.constraints import Spread
-from clusterctl.model.jobs import Claim
+from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.plans import Addition, Fate
 from clusterctl.model.resources import excess, show, total
-from clusterctl.model.verdicts import Verdict
+from clusterctl.model.verdicts import Verdict, no_progress
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.checks import Ports
 from clusterctl.placement.peers import Affinity, AntiAffinity, EvenSpread, MaxPer
@@ -17,15 +17,17 @@ from clusterctl.planners.drain import adding
 from clusterctl.planners.drain.concessions import attempt_conceding
 from clusterctl.planners.drain.diagnosis import Shortage, as_gone
 from clusterctl.planners.drain.holds import holds, lifted
+from clusterctl.planners.drain.rolling import Roller
 from clusterctl.planners.drain.waivers import could_preempt_on
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.growth import additions
 
 _STEPS_FOR_A_TRY = 30_000
-_MOST_FIXES = 3
+_MOST_FIXES = 4
+_MOST_NAMED = 10
 # How many claims may be moved on the model in order to try fixes for single blockers.
 _WORK = 4_000
-_SOFTER: Mapping[str, tuple[type, str]] = {
+SOFTER: Mapping[str, tuple[type, str]] = {
     Rule.ANTI_AFFINITY: (AntiAffinity, "make the anti-affinity of {owners} a soft rule"),
     Rule.MAX_PER: (MaxPer, "raise its max_per, or make it a soft rule"),
     Rule.AFFINITY: (Affinity, "make its affinity a soft rule"),
@@ -33,9 +35,21 @@ _SOFTER: Mapping[str, tuple[type, str]] = {
     Rule.HOST_PORT: (Ports, "give it another host port"),
 }
 _FLAGS = {
-    "make_room": "pass --make-room, to move other claims out of the way",
-    "allow_waiting": "pass --allow-waiting, to let it stay down until its machine is back",
+    "make_room": "drain with --make-room, to move other claims out of the way",
+    "allow_waiting": "drain with --allow-waiting, to let it stay down until its machine is back",
 }
+
+
+def milder_spreads(job: Job) -> dict[str, tuple[Spread, ...]]:
+    """Small changes to a job's spread, by the words that propose them."""
+    return {
+        "set honor_taints (nodeTaintsPolicy: Honor) on its spread": tuple(
+            rule._replace(honor_taints=True) for rule in job.spread
+        ),
+        "raise its max_skew by 1": tuple(
+            rule._replace(max_skew=rule.max_skew + 1) for rule in job.spread
+        ),
+    }
 
 
 class Remedies:
@@ -80,10 +94,26 @@ class Remedies:
         culprits = dict.fromkeys(map(self._drainer.machine_of, self._stranded))
         rest = [machine for machine in self._machines if machine not in culprits]
         works = rest and culprits and adding.works(self._drainer, rest)
-        return f"leave out {listed(culprits)}" if works else None
+        if len(rest) < min(len(culprits), _MOST_NAMED):
+            return f"drain only {listed(sorted(rest))}" if works else None
+        return f"leave out {listed(sorted(culprits), _MOST_NAMED)}" if works else None
+
+    @cached_property
+    def _rolling(self) -> list[str]:
+        drainer, policy = self._drainer, self._drainer.policy
+        if policy.rolling or policy.retire or len(self._machines) < 2 or self._size > _WORK // 2:
+            return []
+        most_down = policy.most_down(len(drainer.ledger.cluster.machines))
+        with drainer.effort.granted(_STEPS_FOR_A_TRY):
+            waves, left = Roller(drainer, self._machines, most_down, no_progress).best()
+        works = not left and not any(planned.robustness.falls_short(drainer) for planned in waves)
+        return ["drain with --rolling, a few machines at a time"] if works else []
 
     def _tried(self, shortage: Shortage, others: dict[str, Fate], thorough: bool) -> Iterator[str]:
         drainer, machines = self._drainer, self._machines
+        yield from self._rolling
+        if thorough and drainer.policy.rolling:
+            yield from self._flags
         if thorough and shortage.claims:
             if not self._for_all:
                 if added := adding.fewest_copies(drainer, machines, shortage.claims, others):
@@ -94,7 +124,7 @@ class Remedies:
             yield from self._freeing(shortage, others)
         if self._leaving_out:
             yield self._leaving_out
-        if thorough:
+        if thorough and not drainer.policy.rolling:
             yield from self._flags
 
     def _adding(self, added: list[Addition], shortage: Shortage, others: dict[str, Fate]) -> str:
@@ -141,17 +171,11 @@ class Remedies:
     def _softer_rules(self, shortage: Shortage, others: dict[str, Fate]) -> Iterator[str]:
         job = self._drainer.ledger.jobs[shortage.claims[0].job]
         if shortage.rule == Rule.SPREAD:
-            changes: dict[str, Callable[[Spread], Spread]] = {
-                "set honor_taints (nodeTaintsPolicy: Honor) on its spread": lambda rule: (
-                    rule._replace(honor_taints=True)
-                ),
-                "raise its max_skew by 1": lambda rule: rule._replace(max_skew=rule.max_skew + 1),
-            }
-            for text, change in changes.items():
-                if self._works_as(job.id, self._spreading(tuple(map(change, job.spread))), others):
+            for text, rules in milder_spreads(job).items():
+                if self._works_as(job.id, self._spreading(rules), others):
                     yield text
-        if shortage.rule in _SOFTER:
-            kind, text = _SOFTER[shortage.rule]
+        if shortage.rule in SOFTER:
+            kind, text = SOFTER[shortage.rule]
 
             def without(shape: Shape) -> Shape:
                 return shape.checked_by([c for c in shape.checks if not isinstance(c, kind)])
@@ -197,14 +221,15 @@ class Remedies:
                 continue
             if flag == "make_room" and drainer.is_scheduled:
                 continue
-            drainer.policy = policy._replace(
+            wider = policy._replace(
                 make_room=policy.make_room or flag == "make_room",
                 allow_waiting=policy.allow_waiting or flag == "allow_waiting",
             )
-            try:
-                with drainer.ledger.trial(), drainer.effort.granted(_STEPS_FOR_A_TRY):
-                    verdict = attempt_conceding(drainer, self._machines).verdict
-            finally:
-                drainer.policy = policy
+            with (
+                drainer.under(wider),
+                drainer.ledger.trial(),
+                drainer.effort.granted(_STEPS_FOR_A_TRY),
+            ):
+                verdict = attempt_conceding(drainer, self._machines).verdict
             fixes += [text] if verdict is Verdict.OK else []
         return fixes

@@ -5,12 +5,13 @@ from itertools import combinations
 from math import comb
 
 from clusterctl.model.verdicts import Blocker, Progress, Verdict
+from clusterctl.model.words import counted
 from clusterctl.planners.drain.blockers import explain, explain_each, judge
 from clusterctl.planners.drain.choosing import Planned, with_robustness
 from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.drafts import Draft, Need
 from clusterctl.planners.drain.guarantees import has_room_to_spare
-from clusterctl.planners.drain.holds import holds
+from clusterctl.planners.drain.holds import holds, may_revive
 from clusterctl.planners.drain.proofs import never_drainable
 from clusterctl.planners.drain.rolling import Roller
 from clusterctl.planners.drain.wave import Drainer
@@ -45,16 +46,25 @@ def draft_roll(
     def blockers() -> list[Blocker]:
         with drainer.ledger.trial():
             found = explain(drainer, machines, Verdict.OK) if held else []
-            for planned in waves if stuck else ():
+            for planned in waves if left else ():
                 drainer.service(planned.wave)
-            return found + explain_each(drainer, stuck)
+            given = {blocker[:2] for blocker in found}
+            found += [b for b in explain_each(drainer, left) if b[:2] not in given]
+        if done and blocked and not drainer.policy.skip_blocked:
+            rest = (
+                f"Or leave those out with --skip-blocked, and roll {counted(len(done), 'machine')}."
+            )
+            found[-1] = found[-1]._replace(fix=f"{found[-1].fix} {rest}")
+        return found
 
     if not blocked or (waves and drainer.policy.skip_blocked):
         waves = with_robustness(drainer, waves)
         proved = all(planned.robustness.robust for planned in waves)
         proved = proved and (len(waves) == 1 or _stays_robust(drainer, waves))
         return Draft(Verdict.OK, waves, blockers, need, blocked, lower_bound, proved)
-    is_proved = held or _cannot_roll(drainer, stuck, machines, most_down)
+    is_proved = (held and not may_revive(drainer, held)) or _cannot_roll(
+        drainer, stuck, machines, most_down
+    )
     verdict = Verdict.FAIL if is_proved else Verdict.UNDECIDED
     return Draft(verdict, (), blockers, need, blocked, lower_bound)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from clusterctl.model.verdicts import Progress
 from clusterctl.planners.drain.choosing import Chooser, Planned
-from clusterctl.planners.drain.concessions import concedes
 from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.drain.wave_bounds import Slack
 
@@ -48,6 +47,7 @@ class Roller:
     ) -> None:
         self._drainer, self._machines, self._progress = drainer, list(machines), progress
         self._most_down = most_down
+        self._waits_early = False
         self._steps = 0
         self._slack = Slack(drainer, machines, most_down)
         self._load = self._slack.claims
@@ -74,6 +74,12 @@ class Roller:
             limit = allowed // _MOVES_DISCOUNT if best.cost[:2] <= ideal[:2] else allowed
             if best.cost <= ideal or self._steps > limit:
                 break
+        if self._drainer.policy.allow_waiting and len(best.waves) > self.lower_bound(
+            self._machines
+        ):
+            self._waits_early = True
+            waiting = self._roll(list(next(iter(rolls))))
+            return min(best, waiting, key=lambda roll: roll.cost[:2])
         return best
 
     def _orders(self, rolls: dict[tuple[str, ...], Roll]) -> Iterator[list[str]]:
@@ -135,22 +141,24 @@ class Roller:
         return Roll(waves, [machine for group in groups for machine in group])
 
     def _next_wave(self, groups: list[list[str]]) -> Planned | None:
-        """Concessions are made only when no machine at all can go down without."""
-        drainer = self._drainer
-        policy = drainer.policy
+        drainer, policy = self._drainer, self._drainer.policy
+        # Moving bystanders and outages are for when no machine at all can go down without.
+        passes = {(policy._replace(make_room=False, allow_waiting=False), False): None}
+        passes[policy, False] = None
+        if self._waits_early:
+            passes = {(policy._replace(make_room=False), True): None, **passes}
         may_be_shaky = drainer.needs_robustness and not policy.skip_blocked
-        for insists, conceding in product(
-            (True, False) if may_be_shaky else (True,),
-            (False, True) if concedes(drainer) else (False,),
+        for insists, (allowed, spares), group in product(
+            (True, False) if may_be_shaky else (True,), passes, groups
         ):
-            for group in groups:
-                if conceding and policy.allow_waiting:
-                    guess = group[: self._slack.most_down_waiting]
-                else:
-                    guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
-                chooser = Chooser(drainer, conceding, insists)
+            if allowed.allow_waiting:
+                guess = group[: self._slack.most_down_waiting]
+            else:
+                guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
+            chooser = Chooser(drainer, insists, spares)
+            with drainer.under(allowed):
                 found = chooser.widest(group, guess)
-                self._steps += _STEPS_PER_MOVE * chooser.work
-                if found:
-                    return found
+            self._steps += _STEPS_PER_MOVE * chooser.work
+            if found:
+                return found
         return None

@@ -1,6 +1,7 @@
 """Emptying one set of machines on a ledger, with nothing conceded."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
@@ -52,6 +53,15 @@ class Drainer:
     @property
     def needs_robustness(self) -> bool:
         return self.is_scheduled or self.policy.require_robust
+
+    @contextmanager
+    def under(self, policy: DrainPolicy) -> Iterator[None]:
+        """Try something under other concessions."""
+        own, self.policy = self.policy, policy
+        try:
+            yield
+        finally:
+            self.policy = own
 
     def emptiness(self, node: Node) -> float:
         """The mean free share of cpus and mem, as Kubernetes scores a node; else of what it has."""

@@ -1,0 +1,65 @@
+"""Retiring machines in waves. They are all cordoned at once, so the waves only set the pace."""
+
+from collections.abc import Sequence
+
+from clusterctl.model.plans import Wave
+from clusterctl.model.verdicts import Blocker, Verdict
+from clusterctl.model.words import listed
+from clusterctl.planners.drain.choosing import Chooser, Planned
+from clusterctl.planners.drain.drafts import Draft
+from clusterctl.planners.drain.rolling import fewest_by_width, grouped
+from clusterctl.planners.drain.sequencing import sequence
+from clusterctl.planners.drain.wave import Drainer
+
+
+def draft_retirement(drainer: Drainer, whole: Draft, most_down: int) -> Draft:
+    """Split a plan that retires the machines in one wave."""
+    (planned,), machines = whole.waves, whole.waves[0].wave.machines
+    lower_bound = fewest_by_width(drainer, machines, most_down)
+    # A scheduler will not keep to the targets, so with one each wave is judged as it comes.
+    ways = (_afresh, _same_targets) if drainer.needs_robustness else (_same_targets, _afresh)
+    for way in ways:
+        with drainer.ledger.trial():
+            drainer.retired = frozenset(drainer.cordon(machines).closed)
+            waves = way(drainer, planned, most_down)
+            drainer.retired = frozenset()
+        if waves:
+            return whole._replace(waves=waves, lower_bound=lower_bound)
+    message = "There is a plan for one wave, but no order was found for waves this small."
+    blocker = Blocker("order", listed(machines), message, "Raise --max-down to 100%.")
+    return Draft(Verdict.UNDECIDED, blockers=lambda: [blocker], lower_bound=lower_bound)
+
+
+def _same_targets(drainer: Drainer, whole: Planned, most_down: int) -> Sequence[Planned]:
+    ledger, site = drainer.ledger, drainer.cordon(())
+    chunks = [
+        group[start : start + most_down]
+        for group in grouped(drainer, whole.wave.machines)
+        for start in range(0, len(group), most_down)
+    ]
+    chunk_of = {node.id: n for n, chunk in enumerate(chunks) for node in drainer.nodes_of(chunk)}
+    moves = [move for step in whole.wave.steps for move in step]
+    fates, waves = {move.claim: move.fate for move in moves}, []
+    for number, chunk in enumerate(chunks):
+        targets = {
+            site.item(ledger.claims[move.claim]): ledger.nodes.get(move.target or "")
+            for move in moves
+            if chunk_of.get(move.source, 0) == number
+        }
+        if (steps := sequence(drainer, site, targets, fates)) is None:
+            return ()
+        waves.append(Planned(Wave(tuple(chunk), steps), whole.robustness))
+    return waves
+
+
+def _afresh(drainer: Drainer, whole: Planned, most_down: int) -> Sequence[Planned]:
+    groups, waves = grouped(drainer, whole.wave.machines), list[Planned]()
+    while groups:
+        found = (Chooser(drainer).widest(group, group[:most_down]) for group in groups)
+        if (planned := next(filter(None, found), None)) is None:
+            return ()
+        drainer.perform(*planned.wave)
+        waves.append(planned)
+        done = set(planned.wave.machines)
+        groups = [rest for group in groups if (rest := [m for m in group if m not in done])]
+    return waves
