@@ -3,14 +3,16 @@
 import random
 from collections import Counter
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 import pytest
 
 from benchmarks import clusters, referee
+from clusterctl.model.agents import Agent
 from clusterctl.model.allocations import AllocationPlan
 from clusterctl.model.clock import HOUR
-from clusterctl.model.jobs import Claim
+from clusterctl.model.cluster import Cluster, by_id
+from clusterctl.model.jobs import Claim, Job
 from clusterctl.placement.ledger import Ledger
 from clusterctl.planners.allocate.planner import AllocatePolicy, plan_allocation
 from support.allocation import random_cluster
@@ -83,6 +85,26 @@ def test_nothing_is_overcommitted_or_over_a_limit_or_left_waiting_without_cause(
         assert ("limit" in reasons) == over
         assert can_seat(ledger, job, count, set()) == (reasons <= {"limit", "guarantee"})
         assert "guarantee" not in reasons or any(role.guarantee for role in after.roles.values())
+
+
+def test_requiring_all_agrees_with_trying_every_assignment():
+    verdicts = Counter()
+    for seed in range(150):
+        rng = random.Random(seed)
+        rooms = [rng.randint(3, 7) for _ in range(3)]
+        sizes = [rng.randint(2, 4) for _ in range(5)]
+        cluster = Cluster(
+            agents=by_id(Agent(f"m{n}", f"m{n}", {"cpus": r}) for n, r in enumerate(rooms)),
+            jobs=by_id(Job(f"j{n}", resources={"cpus": s}, pending=1) for n, s in enumerate(sizes)),
+        )
+        possible = any(
+            all(sum(compress(sizes, (a == n for a in agents))) <= r for n, r in enumerate(rooms))
+            for agents in product(range(3), repeat=5)
+        )
+        result = plan_allocation(cluster, AllocatePolicy(require_all=True))
+        assert (result.verdict, not result.unplaced) == ("ok" if possible else "fail", possible)
+        verdicts[result.verdict, bool(result.warnings)] += 1
+    assert min(verdicts["ok", True], verdicts["ok", False], verdicts["fail", False]) > 3
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -123,6 +123,10 @@ class PlainAllocator:
         for at in self.path(job):
             if after[at, "cpus"] > self.roles.get(at, Role(at)).limit.get("cpus", float("inf")):
                 return False
+            if limit := self.roles.get(at, Role(at)).limit.get("cpus"):
+                then, now = (limit - h[at, "cpus"] - self.below(at, h) for h in (held, after))
+                if now < min(0, then):
+                    return False
         nodes = [node for node in self.ledger.nodes.values() if node.state == "up"]
         free = sum(max(0, self.ledger.free(node)["cpus"]) for node in nodes)
         surplus = free - self.required("", held)
@@ -131,9 +135,12 @@ class PlainAllocator:
 
     def required(self, role, held):
         """The cpus that it takes to meet the guarantees at and below a role."""
-        children = [name for name in (*ROLES, "b/x") if name.rpartition("/")[0] == role]
         own = self.roles.get(role, Role(role)).guarantee.get("cpus", 0) - held[role, "cpus"]
-        return max(own, sum(self.required(child, held) for child in children))
+        return max(own, self.below(role, held))
+
+    def below(self, role, held):
+        children = [name for name in (*ROLES, "b/x") if name.rpartition("/")[0] == role]
+        return sum(self.required(child, held) for child in children)
 
     def homes(self, job):
         window = self.ledger.cluster.maintenance.get("w")

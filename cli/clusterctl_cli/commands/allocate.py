@@ -13,6 +13,7 @@ from clusterctl.planners.allocate.planner import AllocatePolicy, plan_allocation
 from clusterctl_cli import options
 from clusterctl_cli.invocation import Invocation
 from clusterctl_cli.views import allocate as view
+from clusterctl_cli.views.warnings import warn_beside_data
 
 
 @click.command()
@@ -23,7 +24,7 @@ from clusterctl_cli.views import allocate as view
     help="Use the fullest agent that fits, or the emptiest.  [default: pack]",
 )
 @click.option("--compare", is_flag=True, help="Show who gains and loses by the last -f file.")
-@click.option("--require-all", is_flag=True, help="Fail if any work still waits.")
+@click.option("--require-all", is_flag=True, help="Find room for all pending work, or fail.")
 @click.option("--offers", is_flag=True, help="Offer the rest to frameworks with nothing pending.")
 @click.option(
     "--offer-timeout", type=options.DURATION, help="How long new offers last.  [default: for ever]"
@@ -59,7 +60,7 @@ def command(
     if compare:
         baseline = plan_allocation(_base(run), policy, effort=effort, progress=run.progress)
     result = plan_allocation(run.cluster(), policy, effort=effort, progress=run.progress)
-    run.warn(result.warnings)
+    warn_beside_data(run, result.warnings)
     if result.verdict is Verdict.OK:
         run.save_snapshot(lambda: result.cluster)
     run.show(

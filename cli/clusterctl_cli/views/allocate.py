@@ -4,19 +4,24 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from clusterctl.model.allocations import Waiting
+from clusterctl.model.allocations import Cause, Waiting
 from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.resources import decimal, in_order, number, numbers, show_amount
-from clusterctl.model.verdicts import Blocker
+from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.allocate.planner import AllocatePolicy, AllocateResult
 from clusterctl.planners.allocate.standings import Gain, Holding, Standing, gains
 from clusterctl_cli.screen import Screen, Styled
-from clusterctl_cli.views import maintenance, offers
+from clusterctl_cli.views import inverse_offers, offers
+from clusterctl_cli.views.warnings import show_warnings
 
 _MOST_JOBS = 12
 _MOST_WAITING = 8
+_UNDECIDED = (
+    "Room for all was neither found nor ruled out. Check any rule that is not modelled,"
+    " or raise --effort."
+)
 
 
 def document(result: AllocateResult, baseline: AllocateResult | None) -> dict[str, Any]:
@@ -29,7 +34,7 @@ def document(result: AllocateResult, baseline: AllocateResult | None) -> dict[st
         "placements": offers.placement_documents(result.plan.placements),
         "unplaced": list(map(_waiting, result.unplaced)),
         "offers": [offers.offer_document(result.cluster, offer) for offer in result.plan.offers],
-        "inverse_offers": list(map(maintenance.offer_document, result.inverse_offers)),
+        "inverse_offers": list(map(inverse_offers.offer_document, result.inverse_offers)),
         "roles": [{"role": s.role, **_terms(s), **_figures(s)} for s in result.roles],
         "frameworks": [
             {"framework": s.framework, "role": s.role, **_figures(s)} for s in result.frameworks
@@ -68,6 +73,8 @@ def show(
     screen: Screen, result: AllocateResult, policy: AllocatePolicy, baseline: AllocateResult | None
 ) -> None:
     screen.verdict(result.verdict, _summary(result, policy))
+    if result.verdict is Verdict.UNDECIDED:
+        screen.note(_UNDECIDED)
     if result.roles:
         _show_roles(screen, result)
     elif any(standing.framework for standing in result.frameworks):
@@ -81,7 +88,8 @@ def show(
     if result.unplaced:
         _show_waiting(screen, result)
     offers.show_offers(screen, result.cluster, result.plan.offers, "Offers")
-    maintenance.show_offers(screen, result.cluster, result.inverse_offers)
+    inverse_offers.show_offers(screen, result.cluster, result.inverse_offers)
+    show_warnings(screen, result.warnings)
 
 
 def _summary(result: AllocateResult, policy: AllocatePolicy) -> str:
@@ -171,8 +179,14 @@ def _show_waiting(screen: Screen, result: AllocateResult) -> None:
         reasons = sorted(groups, key=lambda reason: -sum(groups[reason]))
         rows = [[reason, len(groups[reason]), sum(groups[reason])] for reason in reasons]
         screen.table(["Reason", ">Jobs", ">Instances"], rows)
-    blockers = [
-        Blocker(w.reason, f"{w.job}, {counted(w.instances, 'instance')}", w.message, w.fix)
-        for w in waiting
-    ]
-    screen.blockers(blockers, _MOST_WAITING)
+    alike: dict[tuple[Cause, ...], list[Waiting]] = {}
+    for each in waiting:
+        alike.setdefault(each.causes, []).append(each)
+    screen.blockers(list(map(_blocker, alike.values())), _MOST_WAITING)
+
+
+def _blocker(alike: Sequence[Waiting]) -> Blocker:
+    """One entry for the jobs that wait for the very same cause."""
+    first, instances = alike[0], sum(each.instances for each in alike)
+    subject = f"{listed(each.job for each in alike)}, {counted(instances, 'instance')}"
+    return Blocker(first.reason, subject, first.message, first.fix)

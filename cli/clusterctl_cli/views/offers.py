@@ -13,7 +13,7 @@ from clusterctl.model.resources import show as show_resources
 from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl_cli.screen import Screen
-from clusterctl_cli.views.maintenance import moment, span, when_document
+from clusterctl_cli.views.times import moment, span, when_document
 
 
 class Outcome(NamedTuple):

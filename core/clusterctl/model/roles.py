@@ -56,6 +56,11 @@ def lineage(role: str) -> list[str]:
     return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
+def paths(roles: Iterable[str]) -> set[str]:
+    """The roles and their ancestors, which need not be listed."""
+    return {path for role in roles for path in lineage(role)}
+
+
 def promised(roles: Iterable[Role]) -> dict[str, int]:
     """What it takes to meet every guarantee. A role's guarantee includes its subroles'."""
     below: dict[str, dict[str, int]] = {}

@@ -146,6 +146,11 @@ class Accounts:
         return self.dominant_share(account) * UNIT / account.role.weight
 
 
+def times(resources: Resources, instances: int) -> Resources:
+    """What so many instances take in all."""
+    return {name: amount * instances for name, amount in resources.items() if amount}
+
+
 def _shared(agent: Agent) -> Iterator[tuple[str, int]]:
     if agent.state != "down":
         yield from ((name, n) for name, n in agent.resources.items() if n and name != PORTS)

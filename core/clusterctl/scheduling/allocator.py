@@ -9,15 +9,15 @@ from clusterctl.model.fields import EMPTY, Instant, Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.model.maintenance import Window
 from clusterctl.model.offers import Offer
-from clusterctl.model.roles import Role, lineage
+from clusterctl.model.roles import Role
 from clusterctl.model.verdicts import DEFAULT_EFFORT
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
-from clusterctl.placement.shapes import Shape
 from clusterctl.scheduling.accounts import Account, Accounts
-from clusterctl.scheduling.headroom import Headroom
+from clusterctl.scheduling.headroom import Headroom, is_plain_room
 from clusterctl.scheduling.keeps import Keeps
 from clusterctl.scheduling.kinds import Kinds
+from clusterctl.scheduling.names import unused_id
 from clusterctl.scheduling.queues import Order, Queues, Request
 from clusterctl.scheduling.seats import Seats
 from clusterctl.scheduling.strategies import Pack, Strategy
@@ -68,7 +68,6 @@ class Allocator:
         self._freed: dict[Node, None] = {}
         self._outbid: set[Request] = set()
         """Refused in this round because of other roles' guarantees."""
-        self._reserving = {role for n in ledger.nodes.values() for role in n.agent.reservations}
         self._held_back = False
         """Whether anything was refused in this round for a reason other than fit."""
         self._may_be_owed = True
@@ -102,7 +101,7 @@ class Allocator:
         for request in self._unfiled:
             shape = request.shape
             distinction = (
-                shape.role if self._has_reservations(shape) else None,
+                shape.role if self.headroom.has_reservations(shape.role) else None,
                 shape.job.runtime if self.seats.windows else None,
                 request.rank if shape.job.gang else None,
             )
@@ -176,7 +175,7 @@ class Allocator:
         self._queues.reorder(account)
         if sign > 0:
             self._kinds.filled(node)
-            if self._outbid and not _is_plain_room(node):
+            if self._outbid and not is_plain_room(node):
                 self._new_round()
         else:
             self._freed[node] = None
@@ -193,10 +192,11 @@ class Allocator:
     def update_agent(self, agent: Agent) -> None:
         """Change an agent's state, size, labels or taints. Its claims stay."""
         node = self.ledger.nodes[agent.id]
+        capacity = self.accounts.capacity.copy()
         self.accounts.count_agent(node.agent, -1)
         self.accounts.count_agent(agent, 1)
         self.ledger.update_agent(agent)
-        self._redescribed(node)
+        self._redescribed(node, resized=self.accounts.capacity != capacity)
 
     def remove_agent(self, name: str) -> list[Claim]:
         """Take an agent away. Its claims are released and returned."""
@@ -208,14 +208,15 @@ class Allocator:
         self._redescribed(node)
         return claims
 
-    def _redescribed(self, node: Node) -> None:
+    def _redescribed(self, node: Node, resized: bool = True) -> None:
         self.seats.ranking.touch(node, redescribed=True)
         self.headroom.touch((node,))
         self._freed[node] = None
         self._kinds.domains_changed()
-        self.reconsider()
-        if not self._reserving.issuperset(node.agent.reservations):
-            self._reserving.update(node.agent.reservations)
+        if resized:
+            self._queues.reorder()
+        self._new_round()
+        if self.headroom.note_reservations(node):
             self._refile()
 
     def set_role(self, role: Role) -> None:
@@ -280,14 +281,8 @@ class Allocator:
         return self._serve(owed_only=False)
 
     def _serve_kept(self) -> list[Grant]:
-        holders, promising = self._keeps.holders, self._keeps.promising
-        promising.update((node, None) for node in self._freed if node in holders)
-        for node in list(promising):
-            request, shape = holders[node], holders[node].shape
-            room = self.ledger.checks(shape)[0]
-            if not room.admits(node):
-                del promising[node]
-                continue
+        for node, request in self._keeps.with_room(self.ledger, self._freed):
+            shape = request.shape
             fits = self.ledger.fits(shape, node) and not self.seats.would_cross_window(shape, node)
             if fits and request.at_once == 1 and self._is_allowed(request):
                 self.keep_for(node.id, None)
@@ -315,7 +310,12 @@ class Allocator:
         return request.account.is_owed(request.shape.resources) and self._is_allowed(request)
 
     def _is_allowed(self, request: Request) -> bool:
-        barred = request in self._outbid or request.account.limiting(request.size)
+        account, size = request.account, request.size
+        barred = (
+            request in self._outbid
+            or account.limiting(size)
+            or (self.policy.holds_guarantees and self.headroom.crowding(account, size))
+        )
         if not barred and self.policy.order.admits(request):
             return True
         self._held_back = True
@@ -325,7 +325,7 @@ class Allocator:
         """Agents for the instances that start next. Failing that, note why not."""
         shape, short = request.shape, self.kept_from(request)
         nodes = []
-        if not short or self._has_reservations(shape):
+        if not short or self.headroom.has_reservations(shape.role):
             nodes = self.seats.find(shape, request.at_once, short)
         if not nodes and short:
             self._outbid.add(request)
@@ -337,11 +337,9 @@ class Allocator:
     def kept_from(self, request: Request) -> Resources:
         """How much of what it needs next is kept idle for the guarantees of other roles."""
         if self.accounts.guaranteed and self.policy.holds_guarantees:
-            return self.headroom.lacking(request.account, request.size)
+            crowded = self.headroom.crowding(request.account, request.size)
+            return crowded[1] if crowded else self.headroom.lacking(request.account, request.size)
         return EMPTY
-
-    def _has_reservations(self, shape: Shape) -> bool:
-        return bool(self._reserving and shape.role and self._reserving & {*lineage(shape.role)})
 
     def _grant(self, request: Request, nodes: list[Node]) -> list[Grant]:
         job, grants = request.shape.job, []
@@ -357,13 +355,6 @@ class Allocator:
 
     def new_claim_id(self, job: str) -> str:
         """`JOB.N`, with a number that is free and that it has not given out before."""
-        number = self._numbers.get(job, 0)
-        while (name := f"{job}.{number}") in self.ledger.claims or name in self._spoken_for:
-            number += 1
-        self._numbers[job] = number + 1
+        name, last = unused_id(job, self._numbers.get(job, 0), self.ledger.claims, self._spoken_for)
+        self._numbers[job] = last + 1
         return name
-
-
-def _is_plain_room(node: Node) -> bool:
-    """Whether what was just placed here came out of the room that guarantees are met from."""
-    return node.state == "up" and not node.agent.reservations and min(node.free, default=0) >= 0

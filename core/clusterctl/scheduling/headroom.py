@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from clusterctl.model.fields import Resources
 from clusterctl.model.resources import excess
+from clusterctl.model.roles import lineage
 from clusterctl.placement.checks import usable_by
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
@@ -29,6 +30,17 @@ class Headroom:
         self._unreserved: Counter[str] = Counter()
         self._idle: dict[Account, Counter[str]] = {}
         self._unmet: dict[str, dict[Account, int]] = {}
+        self._reserving = {role for n in ledger.nodes.values() for role in n.agent.reservations}
+
+    def has_reservations(self, role: str | None) -> bool:
+        """Whether an agent has ever had a reservation that the role may draw on."""
+        return bool(self._reserving and role and self._reserving.intersection(lineage(role)))
+
+    def note_reservations(self, node: Node) -> bool:
+        """True if the agent has one for a role that had none."""
+        known = len(self._reserving)
+        self._reserving.update(node.agent.reservations)
+        return len(self._reserving) > known
 
     def touch(self, nodes: Iterable[Node] = ()) -> None:
         """Note that roles or holdings have changed, and these agents."""
@@ -39,10 +51,7 @@ class Headroom:
     def allowance(self, account: Account, name: str) -> int | None:
         """The most unreserved room of one resource that it may take; None if none is kept."""
         unmet = self.unmet(name)
-        if not unmet:
-            return None
-        surplus = max(0, self._unreserved[name] - sum(unmet.values()))
-        return surplus + sum([unmet[each] for each in account.path if each in unmet])
+        return _allowed(account, self._unreserved[name], unmet) if unmet else None
 
     def lacking(self, account: Account, resources: Resources) -> dict[str, int]:
         """How much of this unreserved room is kept for other roles."""
@@ -53,18 +62,30 @@ class Headroom:
         """What is kept of one resource for each role, beyond what is kept for its subroles."""
         if name not in self._unmet:
             self._recount()
-            unmet: dict[Account, int] = {}
-            below: dict[Account, int] = {}
-            for account in sorted(self._accounts.guaranteed.values(), key=_depth, reverse=True):
-                short = account.role.guarantee.get(name, 0) - account.held.get(name, 0)
-                short -= below.get(account, 0)
-                short -= self._idle[account][name] if account in self._idle else 0
-                if short > 0:
-                    unmet[account] = short
-                    for ancestor in account.path[1:-1]:
-                        below[ancestor] = below.get(ancestor, 0) + short
-            self._unmet[name] = unmet
+            self._unmet[name] = _shortfalls(self._accounts.guaranteed.values(), name, self._idle)
         return self._unmet[name]
+
+    def unmet_below(self, parent: Account, name: str) -> Mapping[Account, int]:
+        """What is kept of a role's limit for each subrole. Reserved room needs that too."""
+        below = (each for each in self._accounts.guaranteed.values() if parent in each.path[1:])
+        return _shortfalls(below, name, {})
+
+    def allowance_under(self, parent: Account, account: Account, name: str) -> int:
+        """The most of one resource that it may take of what is left of an ancestor's limit."""
+        left = parent.role.limit[name] - parent.held.get(name, 0)
+        return min(left, _allowed(account, left, self.unmet_below(parent, name)))
+
+    def crowding(self, account: Account, resources: Resources) -> tuple[Account, Resources] | None:
+        """A role whose limit is kept for its other subroles, and how much of this is in the way."""
+        for parent in account.path if self._accounts.guaranteed else ():
+            if parent.role.limit and parent.limiting(resources) is None:
+                asked = {
+                    name: n for name, n in resources.items() if n and name in parent.role.limit
+                }
+                most = {name: self.allowance_under(parent, account, name) for name in asked}
+                if kept := excess(asked, most):
+                    return parent, kept
+        return None
 
     def _recount(self) -> None:
         for node in self._changed:
@@ -94,8 +115,34 @@ class Headroom:
                     counter[name] += sign * max(0, amount)
 
 
+def _allowed(account: Account, room: int, unmet: Mapping[Account, int]) -> int:
+    """The part of the room that no guarantee needs, and the part that is kept for the account."""
+    surplus = max(0, room - sum(unmet.values()))
+    return surplus + sum([unmet[each] for each in account.path if each in unmet])
+
+
+def _shortfalls(
+    guaranteed: Iterable[Account], name: str, idle: Mapping[Account, Counter[str]]
+) -> dict[Account, int]:
+    unmet: dict[Account, int] = {}
+    below: dict[Account, int] = {}
+    for account in sorted(guaranteed, key=_depth, reverse=True):
+        short = account.role.guarantee.get(name, 0) - account.held.get(name, 0)
+        short -= below.get(account, 0) + (idle[account][name] if account in idle else 0)
+        if short > 0:
+            unmet[account] = short
+            for ancestor in account.path[1:-1]:
+                below[ancestor] = below.get(ancestor, 0) + short
+    return unmet
+
+
 def _depth(account: Account) -> int:
     return len(account.path)
+
+
+def is_plain_room(node: Node) -> bool:
+    """Whether what was just placed here came out of the room that guarantees are met from."""
+    return node.state == "up" and not node.agent.reservations and min(node.free, default=0) >= 0
 
 
 def reserved_for(role: str | None, node: Node) -> Resources:

@@ -4,12 +4,20 @@ So new demand of a sleeping kind costs no search, and freed room is tried once f
 the agents where it was freed.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from clusterctl.model.constraints import Peers, Spread
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
+
+
+def covers(room: Sequence[int], shape: Shape) -> bool:
+    """Whether there is enough of each resource. It is a quick way to rule out, and no fit rule."""
+    for dimension, amount in shape.demand:  # noqa: SIM110  # it is on the hot path
+        if amount > room[dimension]:
+            return False
+    return True
 
 
 class Kind:
@@ -98,11 +106,8 @@ class Kinds:
         # Kinds that are still awake may now fit elsewhere than their witnesses say.
         self._witnesses.clear()
         self._woken.clear()
-        fits = self._fits
-        if len(nodes) == 1:
-            hopeful = [kind for kind in self._asleep if fits(kind.shape, nodes[0])]
-        else:
-            hopeful = list(self._asleep)
+        most = [max(column) for column in zip(*(node.free for node in nodes), strict=True)]
+        hopeful = [kind for kind in self._asleep if covers(most, kind.shape)] if nodes else []
         woken = [kind for kind in hopeful if self._find_witness(kind, iter(nodes))]
         for kind in woken:
             kind.awake = True

@@ -101,13 +101,14 @@ class Round:
     ) -> Resources:
         """All that it may use on the agent, cut to its limits and to what no guarantee needs."""
         usable = usable_by(role, node) if node.agent.reservations else free
+        headroom = self._allocator.headroom
         reserved, portion = reserved_for(role, node), {}
         for name, amount in free.items():
             bounds = [amount, usable.get(name, 0)]
             for each in account.path:
                 if name in each.role.limit:
-                    bounds.append(each.role.limit[name] - each.held.get(name, 0))
-            if (allowance := self._allocator.headroom.allowance(account, name)) is not None:
+                    bounds.append(headroom.allowance_under(each, account, name))
+            if (allowance := headroom.allowance(account, name)) is not None:
                 bounds.append(allowance + reserved.get(name, 0))
             if min(bounds) > 0:
                 portion[name] = min(bounds)

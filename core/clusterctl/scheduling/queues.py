@@ -1,19 +1,21 @@
 """The requests that wait, in a tree that follows the accounts and finds who is next."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import Any
 
 from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Claim
 from clusterctl.placement.shapes import Shape
-from clusterctl.scheduling.accounts import Account, Accounts
+from clusterctl.scheduling.accounts import Account, Accounts, times
 from clusterctl.scheduling.kinds import Kind
 
 # Shares are compared as floor(share * 2**_PRECISION). Two fractions whose denominators are under
 # 2**(_PRECISION / 2) differ by more than 2**-_PRECISION, so the order is exact and ties are kept.
 _PRECISION = 384
+_FEW = 4
 
 
 class Request:
@@ -44,9 +46,7 @@ class Request:
     def size(self) -> Resources:
         """What those take in all."""
         resources = self.shape.resources
-        return (
-            {n: resources[n] * self.count for n in resources} if self.shape.job.gang else resources
-        )
+        return times(resources, self.count) if self.shape.job.gang else resources
 
     def __repr__(self) -> str:
         return f"<Request {self.count} of {self.shape.job.id}>"
@@ -99,6 +99,11 @@ class Queue:
         del self._line[position], self._keys[position]
         self._passed -= position < self._passed
         member.key = None
+
+    def _line_up(self, members: "Iterable[Queue | Lane]") -> None:
+        self._line = sorted(members, key=attrgetter("key"))
+        self._keys = [member.key for member in self._line]
+        self._passed = 0
 
     def _put_in(self, member: "Queue | Lane", key: Any) -> None:
         position = bisect_left(self._keys, key)
@@ -201,20 +206,31 @@ class Queues:
         return self._search(self._root, servable)
 
     def _sort(self, queue: Queue) -> None:
-        for member in queue._moved:
-            if member.key is not None:
-                queue._take_out(member)
-        for member in queue._moved:
-            if isinstance(member, Lane):
-                if member.heap:
-                    queue._put_in(member, member.heap[0][0])
-                continue
+        moved = queue._moved
+        if len(moved) > _FEW + len(queue._line) // 2:
+            stayed = [member for member in queue._line if member not in moved]
+            for member in moved:
+                member.key = self._key(member)
+            queue._line_up([*stayed, *(member for member in moved if member.key is not None)])
+        else:
+            for member in moved:
+                if member.key is not None:
+                    queue._take_out(member)
+            for member in moved:
+                if (key := self._key(member)) is not None:
+                    queue._put_in(member, key)
+        moved.clear()
+
+    def _key(self, member: Queue | Lane) -> Any:
+        """Its new place, once all below it is in order; None if nothing waits there any more."""
+        if isinstance(member, Lane):
+            return member.heap[0][0] if member.heap else None
+        if member._moved:
             self._sort(member)
-            if member._line:
-                queue._put_in(member, self._order.key(member, self._accounts))
-            else:
-                del self._queues[member.account]
-        queue._moved.clear()
+        if member._line:
+            return self._order.key(member, self._accounts)
+        del self._queues[member.account]
+        return None
 
     def _search(self, queue: Queue, servable: Callable[[Request], bool]) -> Request | None:
         if queue._round != self._round:

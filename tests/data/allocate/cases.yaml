@@ -375,3 +375,98 @@ offers are of what declared demand leaves, and skip crumbs and closed agents:
     jobs: [{id: j, framework: asks, resources: *one, pending: 1}]
   order: [j]
   offers: [[takes, m, {cpus: 3}]]
+
+serving in turn can strand work that other agents would hold:
+  cluster: &jigsaw
+    agents: &five_and_four [{id: a, resources: {cpus: 5}}, {id: b, resources: {cpus: 4}}]
+    jobs:
+      - &job_of_three {id: three, resources: {cpus: 3}, pending: 1}
+      - &job_of_two {id: two, resources: {cpus: 2}, pending: 1}
+      - &job_of_four {id: four, resources: {cpus: 4}, pending: 1}
+  flags: [--strategy, spread]
+  waiting: {four: [1, fragmentation]}
+
+requiring all searches for those agents:
+  cluster: *jigsaw
+  flags: [--strategy, spread, --require-all]
+  placed: {three: [a], two: [a], four: [b]}
+  warnings: [order]
+  says: ["! it all fits only on well-chosen agents", four would be left waiting]
+
+requiring all is undecided when that search may not run:
+  cluster: *jigsaw
+  flags: [--strategy, spread, --require-all, --effort, "0"]
+  verdict: undecided
+  waiting: {four: [1, fragmentation]}
+  says: [neither found nor ruled out]
+
+that search keeps work clear of windows:
+  cluster:
+    agents: *five_and_four
+    jobs: [*job_of_three, *job_of_two, {<<: *job_of_four, runtime: 2h}]
+    maintenance: [{id: w, machines: [b], unavailability: {start: "1970-01-01T01:00:00Z"}}]
+  flags: [--strategy, spread, --require-all]
+  verdict: fail
+  waiting: {four: [1, fragmentation]}
+
+that search keeps the room of a guarantee idle:
+  cluster:
+    agents: *five_and_four
+    roles: [{id: idle, guarantee: {cpus: 1}}]
+    jobs: [*job_of_three, *job_of_two, *job_of_four]
+  flags: [--strategy, spread, --require-all]
+  verdict: fail
+  waiting: {four: [1, fragmentation]}
+
+a stranded job is no proof if an earlier one might fit elsewhere:
+  cluster:
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 3}, unmodelled: [a start rule]}
+    jobs: [*job_of_three, *job_of_four]
+  flags: [--require-all]
+  verdict: undecided
+  waiting: {four: [1, fragmentation]}
+
+a sibling leaves enough of the parent's limit for a guarantee:
+  cluster:
+    agents: [{id: m, resources: {cpus: 100}}]
+    roles: &siblings
+      - {id: eng, limit: {cpus: 8}}
+      - {id: eng/ml, guarantee: {cpus: 3}}
+      - {id: eng/ci}
+    jobs: [{id: build, role: eng/ci, resources: *one, pending: 8}]
+  placed: {build: [m, m, m, m, m]}
+  waiting: {build: [3, guarantee]}
+  says: [of the limit of eng that is kept for the guarantee of eng/ml]
+
+so does an offer:
+  cluster:
+    agents: [{id: m, resources: {cpus: 100}}]
+    roles: *siblings
+    frameworks: [{id: f, role: eng/ci}]
+  flags: [--offers]
+  offers: [[f, m, {cpus: 5}]]
+
+a move that a budget forbids is not offered as a fix:
+  cluster:
+    agents: [{id: ash, resources: {gpus: 2}}, {id: birch, resources: {gpus: 2}}]
+    jobs: [{id: fit, resources: {gpus: 2}, pending: 1}, {id: old, resources: {gpus: 1}}]
+    claims: [{id: x, job: old, agent: ash}, {id: y, job: old, agent: birch}]
+    budgets: [{id: old, jobs: [old], max_unavailable: 0}]
+  waiting: {fit: [1, fragmentation]}
+  says: ["Fix: free 1 gpus on ash"]
+
+a gang with no room at all is not told that room for one will do:
+  cluster:
+    agents: [{id: m, resources: *one}]
+    jobs: [{id: ring, resources: {cpus: 2}, gang: true, pending: 3}]
+  waiting: {ring: [3, too-large]}
+  says: [all 3 must start together, for the first of the 3]
+
+jobs that wait for the same cause share an entry:
+  cluster:
+    agents: [{id: m, resources: *one}]
+    jobs: [*job_of_two, {<<: *job_of_two, id: twin}]
+  waiting: {two: [1, too-large], twin: [1, too-large]}
+  says: ["two and twin, 2 instances (too-large)"]

@@ -1,18 +1,15 @@
 """The agents that a job is eligible for, summed up once for all the jobs that share them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from heapq import nsmallest
 from operator import ge
 
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.shapes import Shape
+from clusterctl.scheduling.kinds import covers
 
 _FEW = 4
-
-
-def covers(room: Sequence[int], shape: Shape) -> bool:
-    return all(amount <= room[dimension] for dimension, amount in shape.demand)
 
 
 def nearest(nodes: Iterable[Node], shape: Shape) -> list[Node]:

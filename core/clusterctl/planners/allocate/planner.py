@@ -1,6 +1,6 @@
 """Hands out a cluster's free room: to pending jobs, and then as offers."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from clusterctl.model.allocations import AllocationPlan, Waiting
@@ -11,10 +11,11 @@ from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.maintenance import InverseOffer
 from clusterctl.model.roles import Framework
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict, no_progress
+from clusterctl.model.words import listed
 from clusterctl.placement.ledger import Ledger
 from clusterctl.planners.allocate.guarantees import overpromised
 from clusterctl.planners.allocate.overtaking import overtaken
-from clusterctl.planners.allocate.room import UNKNOWN, Rooms
+from clusterctl.planners.allocate.room import Rooms
 from clusterctl.planners.allocate.standings import Standing, holdings, standings
 from clusterctl.planners.allocate.waiting import explain_waiting
 from clusterctl.planners.checker.allocate import apply_allocation
@@ -34,7 +35,7 @@ class AllocatePolicy(NamedTuple):
     """Offer what is left to the frameworks that have nothing pending."""
     offer_timeout: Duration | None = None
     require_all: bool = False
-    """Work that still waits is a failure."""
+    """Work that still waits is a failure, once no other choice of agents can place it all."""
 
 
 class AllocateResult(NamedTuple):
@@ -62,18 +63,25 @@ def plan_allocation(
 ) -> AllocateResult:
     """Serve pending work by weighted dominant resource fairness, and explain what is left."""
     cluster = expire(cluster)
-    ledger = Ledger(cluster)
-    strategy = Pack(pressure(ledger)) if policy.strategy == "pack" else Spread()
-    allocator = Allocator(ledger, Policy(strategy=strategy, effort=effort))
-    for offer in cluster.offers.values():
-        allocator.hold(offer)
+    allocator = _allocator(cluster, policy, effort)
     before = holdings(allocator.accounts)
-    placements = _serve(allocator, progress)
+    placements: Sequence[Claim] = _serve(allocator, progress)
+    verdict, warnings = Verdict.OK, list(overpromised(cluster))
+    if policy.require_all and allocator.requests:
+        from clusterctl.planners.allocate.everything import place_everything
+
+        progress("looking for room for all", 0, 0)
+        fresh = _allocator(cluster, policy, effort)
+        untouched = holdings(fresh.accounts)
+        verdict, everything = place_everything(fresh, effort)
+        if verdict is Verdict.OK:
+            warnings.append(_rearranged(allocator))
+            allocator, before, placements = fresh, untouched, everything
 
     progress("explaining", 0, 0)
     rooms = Rooms(allocator, list(cluster.offers.values()))
     unplaced = explain_waiting(allocator, rooms)
-    warnings = (*overpromised(cluster), *overtaken(ledger, rooms, placements, unplaced))
+    warnings += overtaken(allocator.ledger, rooms, placements, unplaced)
 
     offers = (
         Round(allocator, policy.offer_timeout).offer_to(_idle(cluster)) if policy.offers else []
@@ -85,10 +93,18 @@ def plan_allocation(
         result = issue_due(result)
     due = [o for name, o in result.inverse_offers.items() if name not in cluster.inverse_offers]
     roles, frameworks = standings(allocator, before, placements)
-    verdict = _verdict(unplaced) if policy.require_all else Verdict.OK
     return AllocateResult(
-        verdict, plan, result, tuple(unplaced), roles, frameworks, tuple(due), warnings
+        verdict, plan, result, tuple(unplaced), roles, frameworks, tuple(due), tuple(warnings)
     )
+
+
+def _allocator(cluster: Cluster, policy: AllocatePolicy, effort: int) -> Allocator:
+    ledger = Ledger(cluster)
+    strategy = Pack(pressure(ledger)) if policy.strategy == "pack" else Spread()
+    allocator = Allocator(ledger, Policy(strategy=strategy, effort=effort))
+    for offer in cluster.offers.values():
+        allocator.hold(offer)
+    return allocator
 
 
 def _serve(allocator: Allocator, progress: Progress) -> list[Claim]:
@@ -120,8 +136,10 @@ def _idle(cluster: Cluster) -> list[Framework]:
     return [f for f in cluster.frameworks.values() if not f.suppressed and f.id not in asking]
 
 
-def _verdict(unplaced: Iterable[Waiting]) -> Verdict:
-    reasons = {each.reason for each in unplaced}
-    if reasons - {UNKNOWN}:
-        return Verdict.FAIL
-    return Verdict.UNDECIDED if reasons else Verdict.OK
+def _rearranged(allocator: Allocator) -> Notice:
+    jobs = [request.shape.job.id for request in allocator.requests]
+    message = (
+        f"it all fits only on well-chosen agents, such as these; served in turn, {listed(jobs)}"
+        " would be left waiting"
+    )
+    return Notice("order", jobs[0], message)

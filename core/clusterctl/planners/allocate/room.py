@@ -1,6 +1,7 @@
 """Why one instance fits no agent."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from clusterctl.model.allocations import Cause
 from clusterctl.model.clock import format_duration, format_instant
@@ -9,13 +10,16 @@ from clusterctl.model.offers import Offer
 from clusterctl.model.resources import show, show_amount
 from clusterctl.model.verdicts import Effort
 from clusterctl.model.words import counted, listed
+from clusterctl.placement.budgets import Budgets
+from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.reasons import Rule
 from clusterctl.placement.shapes import Shape
 from clusterctl.placement.survey import Survey, survey
-from clusterctl.planners.allocate.ground import Ground, covers, nearest
+from clusterctl.planners.allocate.ground import Ground, nearest
 from clusterctl.scheduling.allocator import Allocator
 from clusterctl.scheduling.eligibles import Eligibles
+from clusterctl.scheduling.kinds import covers
 from clusterctl.scheduling.seats import Seats
 
 UNKNOWN = "unknown"
@@ -142,8 +146,13 @@ class Rooms:
         fix = self._one_move(shape, ground) or _clearing(found)
         return Cause("fragmentation", f"it needs {needs}; {detail}", fix)
 
+    @cached_property
+    def _budgets(self) -> Budgets:
+        # New claims are not running yet, so they add nothing to what a budget allows.
+        return Budgets(Ledger(self._ledger.cluster))
+
     def _one_move(self, shape: Shape, ground: Ground) -> str | None:
-        """A single claim that fits elsewhere, and whose leaving makes the room."""
+        """A single claim that may go and fits elsewhere, and whose leaving makes the room."""
         ledger = self._ledger
         if not self._effort.spend(len(ground.nodes)):
             return None
@@ -154,7 +163,7 @@ class Rooms:
                 for dimension, amount in theirs.demand:
                     room[dimension] += amount
                 movable = theirs.job.on_drain == "move" and claim.id in ledger.cluster.claims
-                if not movable or not covers(room, shape):
+                if not movable or not covers(room, shape) or self._budgets.broken_by([claim]):
                     continue
                 self._seats.ranking.expect(theirs)
                 target = next((n for n in self._seats.fitting(theirs) if n is not node), None)

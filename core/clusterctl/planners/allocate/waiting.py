@@ -1,6 +1,6 @@
 """Why each request that the allocator could not serve still waits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from clusterctl.model.allocations import Cause, Waiting
@@ -12,6 +12,7 @@ from clusterctl.model.words import listed
 from clusterctl.planners.allocate.room import UNKNOWN, Rooms
 from clusterctl.scheduling.accounts import Account
 from clusterctl.scheduling.allocator import Allocator
+from clusterctl.scheduling.doubts import in_doubt
 from clusterctl.scheduling.kinds import Kind
 from clusterctl.scheduling.queues import Request
 from clusterctl.scheduling.seats import choices_matter
@@ -47,7 +48,9 @@ class _Explainer:
             self._misfits[kind] = self._misfit(request)
         if misfit := self._misfits[kind]:
             yield misfit
-        elif kept := self.allocator.kept_from(request):
+        if crowded := self.allocator.headroom.crowding(request.account, request.size):
+            yield self._crowding(request, *crowded)
+        elif not misfit and (kept := self.allocator.kept_from(request)):
             yield self._guaranteed(request, kept)
 
     def _misfit(self, request: Request) -> Cause | None:
@@ -56,8 +59,8 @@ class _Explainer:
         if len(nodes) == wanted:
             return None
         if not nodes:
-            return self.rooms.cause(shape)
-        doubtful = any(n.doubts or n.agent.unmodelled for n in self.rooms.ground(shape).nodes)
+            return _for_gang(self.rooms.cause(shape), wanted)
+        doubtful = in_doubt([shape.job], self.rooms.ground(shape).nodes)
         if choices_matter(shape) and seats.search(shape, wanted)[0] is Verdict.OK:
             return None
         if doubtful or choices_matter(shape):
@@ -73,11 +76,33 @@ class _Explainer:
         return Cause("gang", message, fix)
 
     def _guaranteed(self, request: Request, kept: Resources) -> Cause:
-        unmet = self.allocator.headroom.unmet
-        owed = [each for name in kept for each in unmet(name) if each not in request.account.path]
-        roles = listed(sorted({account.name for account in owed}))
+        roles = _others(request, map(self.allocator.headroom.unmet, kept))
         message = f"it fits, but would take {show(kept)} that is kept for the guarantee of {roles}"
         return Cause("guarantee", message, "lower that guarantee, or add a machine")
+
+    def _crowding(self, request: Request, parent: Account, kept: Resources) -> Cause:
+        roles = _others(request, (self.allocator.headroom.unmet_below(parent, n) for n in kept))
+        message = (
+            f"it would take {show(kept)} of the limit of {parent.name}"
+            f" that is kept for the guarantee of {roles}"
+        )
+        return Cause(
+            "guarantee", message, f"lower that guarantee, or raise the limit of {parent.name}"
+        )
+
+
+def _others(request: Request, owed: Iterable[Iterable[Account]]) -> str:
+    """The names of the roles that the request is not in."""
+    roles = {role for each in owed for role in each if role not in request.account.path}
+    return listed(sorted(role.name for role in roles))
+
+
+def _for_gang(cause: Cause, members: int) -> Cause:
+    """Why one instance has no place, said of those that must start together."""
+    if members == 1:
+        return cause
+    message = f"{cause.message}; and all {members:,} must start together"
+    return cause._replace(message=message, fix=f"for the first of the {members:,}, {cause.fix}")
 
 
 def over_limit(account: Account, size: Resources) -> Cause:

@@ -80,7 +80,7 @@ class Best(Policy):
                 if needed is None:
                     return None
                 count = max(count, needed)
-        return count, sum(sorted([claim.age(self.now) for claim in pool])[:count])
+        return count, sum(sorted(map(self.lost, pool))[:count])
 
     def choose(self, request: Request, node: Node, candidates: list[Claim]) -> list[Claim] | None:
         levels = sorted({self.priority(claim) for claim in candidates})
@@ -207,9 +207,7 @@ class Best(Policy):
         ranked = []
         for claim, *gains in sorted(zip(pool, *(gains for _, gains in shortages), strict=True)):
             kind = (self.ledger.shape_of(claim), claim.healthy, claim.phase)
-            item = Item(
-                claim, tuple(gains), claim.age(self.now), kinds.setdefault(kind, len(kinds))
-            )
+            item = Item(claim, tuple(gains), self.lost(claim), kinds.setdefault(kind, len(kinds)))
             use = sum(min(1, gain / lack) for gain, (lack, _) in zip(gains, shortages, strict=True))
             ranked.append((-use, item.kind, item.age, item))
         return [item for *_, item in sorted(ranked)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
-from itertools import count
 from typing import NamedTuple
 
 from clusterctl.model.jobs import Claim
@@ -10,6 +9,7 @@ from clusterctl.model.slots import Slot
 from clusterctl.model.verdicts import Effort
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.peers import AntiAffinity
+from clusterctl.scheduling.names import unused_id
 from clusterctl.scheduling.preemption.policy import Cost, Policy, Request
 
 
@@ -69,19 +69,17 @@ class SlotFinder:
 
     def take(self, slot: Slot, name: str | None = None) -> list[Claim]:
         """Evict the victims and book the instance, as starting, so that no budget counts it."""
-        victims = [self.ledger.evict(victim) for victim in slot.victims]
-        name = name or self.unused_name(slot.job)
+        ledger = self.ledger
+        victims = [ledger.evict(victim) for victim in slot.victims]
+        if name is None:
+            # No new claim gets the id that a victim had.
+            running = len(ledger.claims_of[slot.job])
+            name, _ = unused_id(slot.job, running, ledger.claims, ledger.cluster.claims)
         claim = Claim(name, slot.job, slot.agent, self.policy.now, phase="starting")
-        self.ledger.place(claim)
+        ledger.place(claim)
         self.spared.add(name)
         self.policy.booked(claim)
         return victims
-
-    def unused_name(self, job: str) -> str:
-        """An id for a new claim, which no victim has had either."""
-        now, before = self.ledger.claims, self.ledger.cluster.claims
-        names = (f"{job}.{number}" for number in count(len(self.ledger.claims_of[job])))
-        return next(name for name in names if name not in now and name not in before)
 
     def request(self, job: str) -> Request:
         return Request(self.ledger.shape(job), self.effort or Effort(), self.unknown)

@@ -179,12 +179,16 @@ class Policy(ABC):
         """Of claims that are still in the ledger."""
         if not victims:
             return Harm()
-        lost = sum(claim.age(self.now) for claim in victims)
+        lost = sum(map(self.lost, victims))
         return Harm(self.overdraft(victims), max(map(self.priority, victims)), len(victims), lost)
 
     def overdraft(self, victims: Sequence[Claim]) -> int:
         charges = Counter(gauge for claim in victims for gauge in self.budgets.charged(claim))
         return sum(max(0, charge - gauge.allowed) for gauge, charge in charges.items())
+
+    def lost(self, claim: Claim) -> int:
+        """The running time that evicting it wastes: none, if it is on its way out anyway."""
+        return 0 if claim.phase == "terminating" else claim.age(self.now)
 
     def priority(self, claim: Claim) -> int:
         return self.ledger.jobs[claim.job].priority

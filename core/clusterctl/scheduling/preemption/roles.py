@@ -7,7 +7,7 @@ from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.resources import excess
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
-from clusterctl.scheduling.accounts import Account, Accounts
+from clusterctl.scheduling.accounts import Account, Accounts, times
 from clusterctl.scheduling.preemption.best import Best
 from clusterctl.scheduling.preemption.policy import Request
 
@@ -77,6 +77,15 @@ class WithinRoles(Best):
     def _share(self, claim: Claim, account: Account, name: str) -> int:
         owner = self.ledger.jobs[claim.job]
         return claim.size(owner).get(name, 0) if account in self.accounts.of(owner).path else 0
+
+    def crowded_by(self, jobs: Sequence[Job]) -> set[Account]:
+        """The roles whose limits have no room for all that these jobs have pending."""
+        asked: dict[Account, Counter[str]] = {}
+        for job in jobs:
+            size = times(job.resources, job.pending)
+            for account in self.accounts.of(job).path:
+                asked.setdefault(account, Counter()).update(size)
+        return {account for account, size in asked.items() if account.limiting(size) is account}
 
     def affected(self, victims: Sequence[Claim]) -> Iterable[str]:
         """Room under a limit can be used anywhere."""
