@@ -15,8 +15,8 @@ from clusterctl.planners.preempt.planner import plan_preempt
 from clusterctl.scheduling.preemption.registry import default_rules
 from clusterctl_cli import options
 from clusterctl_cli.invocation import Invocation
-from clusterctl_cli.saving import save_plan
 from clusterctl_cli.views import preempt as view
+from clusterctl_cli.views.warnings import warn_beside_data
 
 _NEW_JOB = "new-job"
 
@@ -95,9 +95,12 @@ def command(
     result = plan_preempt(
         cluster, jobs, policy, new_jobs=new_jobs, effort=effort, progress=run.progress
     )
-    run.warn(result.warnings)
-    if result.verdict is Verdict.OK:
+    warn_beside_data(run, result.warnings)
+    if result.verdict is Verdict.OK and plan_file is not None:
+        from clusterctl_cli.saving import save_plan
+
         save_plan(run, plan_file, result.plan._replace(additions=tuple(run.additions)))
+    if result.verdict is Verdict.OK:
         run.save_snapshot(lambda: apply_preempt(cluster, result.plan))
     run.show(lambda: view.document(result), lambda screen: view.show(screen, result))
     run.finish(result.verdict)

@@ -1,15 +1,16 @@
 """The result of `preempt`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from clusterctl.model.clock import DAY, HOUR, MINUTE, SECOND, format_duration, seconds
-from clusterctl.model.verdicts import Verdict
+from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.preempt.aftermath import Victim
 from clusterctl.planners.preempt.planner import PreemptResult
 from clusterctl_cli.screen import Screen, Styled
+from clusterctl_cli.views.warnings import show_warnings
 
 _MOST_SLOTS = 12
 _MOST_BLOCKERS = 10
@@ -61,7 +62,7 @@ def show(screen: Screen, result: PreemptResult) -> None:
     screen.verdict(result.verdict, _summary(result))
     if result.verdict is Verdict.UNDECIDED:
         screen.note(_why_undecided(result))
-    screen.blockers(result.blockers, _MOST_BLOCKERS)
+    screen.blockers(_merged(result.blockers), _MOST_BLOCKERS)
     if result.unplaced and result.plan.slots:
         screen.heading("The slots that were found")
     elif len(result.plan.slots) > 1 or result.victims:
@@ -75,6 +76,15 @@ def show(screen: Screen, result: PreemptResult) -> None:
         screen.line(f"At risk: {listed(claims, 12)}", indent=2)
     if result.best:
         _show_best(screen, result, result.best)
+    show_warnings(screen, result.warnings)
+
+
+def _merged(blockers: Iterable[Blocker]) -> list[Blocker]:
+    """One entry for the jobs of which the very same is said."""
+    alike: dict[Blocker, list[str]] = {}
+    for blocker in blockers:
+        alike.setdefault(blocker._replace(subject=""), []).append(blocker.subject)
+    return [blocker._replace(subject=listed(jobs)) for blocker, jobs in alike.items()]
 
 
 def _summary(result: PreemptResult) -> str:
@@ -98,7 +108,10 @@ def _summary(result: PreemptResult) -> str:
     proof = "; the least harm possible" if result.optimal else ""
     if rules == "best" and not result.optimal:
         proof = "; not proved the least harm"
-    return f"{under}{runs} by evicting {counted(len(result.victims), 'claim')}{proof}"
+    price = counted(len(result.victims), "claim")
+    if result.broken_budgets:
+        price += f" and breaking {counted(len(result.broken_budgets), 'budget')}"
+    return f"{under}{runs} by evicting {price}{proof}"
 
 
 def _why_undecided(result: PreemptResult) -> str:

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from clusterctl.model.cluster import Cluster, by_id
 from clusterctl.model.errors import InputError
+from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Claim, Job
-from clusterctl.model.offers import Offer
 from clusterctl.model.plans import PlanError
-from clusterctl.model.resources import excess, total
+from clusterctl.model.resources import PORTS, excess, total
+from clusterctl.model.roles import paths
 from clusterctl.model.slots import PreemptPlan, Slot
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.ledger import Ledger
@@ -39,7 +40,8 @@ def apply_preempt(cluster: Cluster, plan: PreemptPlan) -> Cluster:
         ledger.place(ledger.evict(name)._replace(phase="running"))
     after = ledger.snapshot(pending)
     served = by_id(after.jobs[slot.job]._replace(nominated=None) for slot in plan.slots)
-    offers = by_id(_standing_offers(ledger, plan))
+    gone = set(rescinded(ledger, plan))
+    offers = {name: offer for name, offer in after.offers.items() if name not in gone}
     return replace(after, jobs={**after.jobs, **served}, offers=offers)
 
 
@@ -58,7 +60,7 @@ def finder_for(cluster: Cluster, plan: PreemptPlan) -> SlotFinder:
     for job in plan.jobs:
         if job.id in cluster.jobs:
             raise PlanError(f"the new job {job.id} is in the cluster already")
-        if job.role and job.role not in cluster.roles:
+        if job.role and job.role not in paths(cluster.roles):
             raise PlanError(f"the role of {job.id}, {job.role}, is not in the cluster")
     try:
         cluster = with_machines(with_jobs(cluster, plan.jobs), plan.additions)
@@ -102,14 +104,16 @@ def objection_to(finder: SlotFinder, slot: Slot, plan: PreemptPlan) -> str | Non
         return None if policy.admits(request, node) else "its role or its scheduler refuses it"
 
 
-def _standing_offers(ledger: Ledger, plan: PreemptPlan) -> Iterable[Offer]:
-    """Offers count as slack, so those whose room a slot has used are rescinded."""
-    taken: dict[str, dict[str, int]] = {slot.agent: {} for slot in plan.slots}
-    for offer in ledger.cluster.offers.values():
-        if offer.agent in taken:
-            offered = total([taken[offer.agent], offer.resources])
-            node = ledger.nodes[offer.agent]
-            if excess(offered, ledger.free(node)) or (node.ports and "ports" in offer.resources):
-                continue
-            taken[offer.agent] = offered
-        yield offer
+def rescinded(after: Ledger, plan: PreemptPlan) -> list[str]:
+    """The offers whose room a slot has used, since they count as slack."""
+    standing: dict[str, Resources] = {slot.agent: {} for slot in plan.slots}
+    gone = []
+    for offer in after.cluster.offers.values():
+        if offer.agent in standing and not offer.has_expired(after.cluster.now):
+            offered = total([standing[offer.agent], offer.resources])
+            node = after.nodes[offer.agent]
+            if excess(offered, after.free(node)) or (node.ports and PORTS in offer.resources):
+                gone.append(offer.id)
+            else:
+                standing[offer.agent] = offered
+    return gone

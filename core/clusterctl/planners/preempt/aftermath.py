@@ -24,7 +24,7 @@ class Victim(NamedTuple):
     priority: int
     age: Duration
     lost: Duration
-    """Its age times its cpus."""
+    """Its age times its cpus; nothing if it was terminating."""
     replaced: bool
     """Whether an instance waits in its place."""
     restarts_on: str | None
@@ -52,7 +52,7 @@ class Aftermath:
 
     def _victim(self, claim: Claim, restart: str | None) -> Victim:
         job, age = self._ledger.jobs[claim.job], claim.age(self._policy.now)
-        lost = age * claim.size(job).get("cpus", 0) // UNIT
+        lost = self._policy.lost(claim) * claim.size(job).get("cpus", 0) // UNIT
         replaced = is_replaced(claim, job)
         return Victim(claim.id, job.id, claim.agent, job.priority, age, lost, replaced, restart)
 

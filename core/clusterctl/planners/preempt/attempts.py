@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from clusterctl.model.jobs import Job
 from clusterctl.model.slots import Slot
-from clusterctl.model.verdicts import Progress, no_progress
+from clusterctl.model.verdicts import Progress, Verdict, no_progress
 from clusterctl.placement.ledger import Ledger
+from clusterctl.scheduling.preemption.best import Best
 from clusterctl.scheduling.preemption.finder import Search, SlotFinder
 from clusterctl.scheduling.preemption.policy import Harm, Policy
 
@@ -27,6 +28,13 @@ class Attempt(NamedTuple):
     """For each job that did not get all its slots, how many instances still wait."""
     exact: bool
     """Each slot was proved the cheapest at its turn, and each dead end a dead end."""
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    taken: list[Taken]
+    unplaced: dict[str, int]
+    optimal: bool = False
 
 
 def total_harm(taken: Iterable[Taken]) -> Harm:
@@ -76,6 +84,17 @@ def attempt(finder: SlotFinder, jobs: Sequence[Job], progress: Progress = no_pro
             taken += served.taken
             unplaced |= served.unplaced
     return Attempt(taken, unplaced, exact)
+
+
+def plain_outcome(policy: Policy, first: Attempt) -> Outcome | None:
+    """The answer, if an attempt leaves nothing to search for."""
+    if first.unplaced:
+        return None
+    if not total_harm(first.taken).victims:
+        return Outcome(Verdict.OK, first.taken, {}, optimal=True)
+    if not isinstance(policy, Best):
+        return Outcome(Verdict.OK, first.taken, {})
+    return Outcome(Verdict.OK, first.taken, {}, first.exact) if len(first.taken) == 1 else None
 
 
 def _singled_out(ledger: Ledger) -> set[str]:

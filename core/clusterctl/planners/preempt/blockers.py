@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from clusterctl.model.fields import EMPTY, Resources
 from clusterctl.model.jobs import Claim, Job
-from clusterctl.model.resources import excess, show
+from clusterctl.model.resources import excess, in_order, show, total
 from clusterctl.model.slots import PreemptPolicy, Slot
 from clusterctl.model.verdicts import Blocker, Effort
 from clusterctl.model.words import counted, listed
+from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.reasons import Rule
 from clusterctl.planners.preempt.attempts import serve
@@ -72,7 +73,7 @@ def _blocker(finder: SlotFinder, fixes: Fixes, job: Job, ahead: int) -> Blocker:
         used = [each.slot.agent for each in serve(finder.search(job.id), finder.policy).taken]
         request = finder.request(job.id)
         refusals = {n.id: _refusal(finder, request, n) for n in finder.ledger.nodes.values()}
-        note = _guarantee_note(finder.policy, job)
+        note = _absence_note(finder.ledger, job) or _guarantee_note(finder.policy, job)
     if not refusals:
         return Blocker(Rule.AGENT_STATE, job.id, "there is no agent to take it", "add an agent")
     found, own = len(used), set(used)
@@ -88,17 +89,28 @@ def _blocker(finder: SlotFinder, fixes: Fixes, job: Job, ahead: int) -> Blocker:
         f"Nearest miss, on {agent}: {nearest.message}",
         note,
     ]
-    fix = fixes.describe(job, found, nearest.short, nearest.rule == Rule.UNMODELLED)
+    fix = fixes.describe(job, found, finder.ledger.nodes[agent], nearest.rule, nearest.short)
     return Blocker(nearest.rule, job.id, ". ".join(filter(None, sentences)) + ".", fix)
 
 
 def _shortfall(job: Job, found: int, ahead: int) -> str:
-    size = show(job.resources)
+    size = show(job.resources) if any(job.resources.values()) else "any size"
     text = f"No slot for {size} at priority {job.priority}"
     if found:
         text = f"Slots for only {found:,} of {job.pending:,} ({size} each, priority {job.priority})"
     text += f" after the {counted(ahead, 'slot')} of the jobs before it" if ahead else ""
     return text + (", so the gang evicts nobody" if job.gang and found else "")
+
+
+def _absence_note(ledger: Ledger, job: Job) -> str | None:
+    """It is likely a misspelt name."""
+    known = total(node.agent.resources for node in ledger.nodes.values())
+    if absent := [name for name, amount in job.resources.items() if amount and name not in known]:
+        return (
+            f"No agent has {listed(absent)}"
+            + f"; they have {listed(in_order(known), 6)}" * bool(known)
+        )
+    return None
 
 
 def _guarantee_note(policy: Policy, job: Job) -> str | None:

@@ -1,23 +1,37 @@
 """What would get a job its slots. Each change is tried on the ledger before it is suggested."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from clusterctl.model.agents import Agent
 from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Job
-from clusterctl.model.resources import show
+from clusterctl.model.resources import excess, show
 from clusterctl.model.slots import PreemptPolicy
 from clusterctl.model.verdicts import Effort
 from clusterctl.model.words import counted, listed
+from clusterctl.placement.nodes import Node
+from clusterctl.placement.reasons import Rule
 from clusterctl.planners.growth import additions, copy_machine
 from clusterctl.planners.preempt.attempts import Attempt, attempt
+from clusterctl.scheduling.accounts import times
 from clusterctl.scheduling.preemption.finder import SlotFinder
 from clusterctl.scheduling.preemption.policy import Policy
 from clusterctl.scheduling.preemption.registry import make_policy
+from clusterctl.scheduling.preemption.roles import WithinRoles
 
 TRIAL_EFFORT = 50_000
 _MOST_MACHINES = 1000
+_FIELDS: Mapping[str, tuple[str, ...]] = {
+    Rule.LABELS: ("require", "where"),
+    Rule.MAX_PER: ("max_per",),
+    Rule.AFFINITY: ("affinity",),
+    Rule.ANTI_AFFINITY: ("anti_affinity",),
+    Rule.SPREAD: ("spread",),
+    Rule.HOST_PORT: ("host_ports",),
+}
+"""The fields of a job that are behind each rule."""
 
 
 class Fixes:
@@ -26,18 +40,21 @@ class Fixes:
         self._ledger = finder.ledger
         self._asked = asked
 
-    def describe(self, job: Job, found: int, short: Resources, in_doubt: bool) -> str:
-        """`found` instances have a slot, and the next lacks `short` on the nearest agent."""
-        if in_doubt and (hope := self._if_unknown_is_yes(job)):
+    def describe(self, job: Job, found: int, nearest: Node, rule: str, short: Resources) -> str:
+        """`found` instances have a slot; the next is kept off the nearest agent by this rule."""
+        if rule == Rule.UNMODELLED and (hope := self._if_unknown_is_yes(job)):
             return hope
         fixes = [
             *self._permissions(job),
+            *self._uncordoned(job, nearest),
+            *self._higher_limit(job),
             *self._higher_priority(job),
             *self._smaller(job, short),
             *[f"ask for only {counted(found, 'instance')}"] * bool(found),
             *self._more_machines(job, job.pending - found),
         ]
-        return "; or ".join(fixes) or "no one change that was tried helps; relax the rule named"
+        fixes = fixes or [*self._without_rule(job, rule), *self._made_to_measure(job)]
+        return "; or ".join(fixes) or f"no single change helps; start with the {rule} rule"
 
     def _attempt(self, job: Job, policy: Policy | None = None, unknown: bool = False) -> Attempt:
         """Serve the job as it is given here, in place of the one with its id."""
@@ -81,6 +98,48 @@ class Fixes:
         if not job.preempts and self._works(job._replace(preempts=True)):
             yield "let it preempt"
         yield from (f"pass {flag}" for flag, each in self._looser.items() if self._works(job, each))
+
+    def _uncordoned(self, job: Job, node: Node) -> Iterator[str]:
+        if node.state == "cordoned":
+            with self._ledger.trial():
+                self._ledger.set_state(node.id, "up")
+                works = self._works(job)
+            yield from [f"uncordon {node.id}"] * works
+
+    def _higher_limit(self, job: Job) -> Iterator[str]:
+        policy = self._finder.policy
+        if not isinstance(policy, WithinRoles):
+            return
+        size = times(job.resources, job.pending)
+        if full := policy.accounts.of(job).limiting(size):
+            role = full.role
+            after = {n: full.held.get(n, 0) + size[n] for n in role.limit if n in size}
+            raised = {name: after[name] for name in excess(after, role.limit)}
+            policy.accounts.set_role(role._replace(limit={**role.limit, **raised}))
+            works = self._works(job)
+            policy.accounts.set_role(role)
+            yield from [f"raise the limit of {role.id} to {show(raised)}"] * works
+
+    def _without_rule(self, job: Job, rule: str) -> Iterator[str]:
+        fields = _FIELDS.get(rule, ())
+        blank = Job(job.id)
+        own = {name: getattr(blank, name) for name in fields if getattr(job, name)}
+        if own and self._works(job._replace(**own)):
+            yield f"drop its {listed(f'`{name}`' for name in own)}"
+
+    def _made_to_measure(self, job: Job) -> Iterator[str]:
+        """New machines of just the job's size, where copies of those at hand would not do."""
+        labels = {key: values[0] for key, values in job.require.items() if values}
+        if job.pending > _MOST_MACHINES or not (labels or any(job.resources.values())):
+            return
+        with self._ledger.trial():
+            for number in range(job.pending):
+                # No id in a snapshot holds a control character.
+                self._ledger.add_agent(Agent(f"\0{number}", f"\0{number}", job.resources, labels))
+            works = self._works(job)
+        traits = [show(job.resources)] * any(job.resources.values())
+        traits += [f"{key}={value}" for key, value in labels.items()]
+        yield from [f"add {counted(job.pending, 'machine')} with {', '.join(traits)}"] * works
 
     def _higher_priority(self, job: Job) -> Iterator[str]:
         held = {self._ledger.jobs[name].priority for name, c in self._ledger.claims_of.items() if c}

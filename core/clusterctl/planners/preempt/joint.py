@@ -1,6 +1,7 @@
 """Depth-first search over the slots of all instances together."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 from clusterctl.model.jobs import Claim, Job
 from clusterctl.model.slots import Slot
@@ -14,6 +15,9 @@ from clusterctl.scheduling.preemption.roles import WithinRoles
 
 Ceilings = Mapping[int, Harm]
 """For a priority, the most harm that its jobs may do for the sake of lower ones."""
+
+_Options = Iterator[tuple[Node, list[Claim]]]
+"""Agents, each with a set of victims."""
 
 _DEEPEST = 200
 
@@ -44,6 +48,9 @@ class JointSearch:
         self._taken: list[Taken] = []
         self._is_best = isinstance(self._policy, Best)
         self._any_order = order_matters(self._policy, jobs)
+        self._crowded = (
+            self._policy.crowded_by(jobs) if isinstance(self._policy, WithinRoles) else set()
+        )
         self.best: list[Taken] | None = None
         """The best plan so far. It outlasts an OutOfEffortError."""
         self._to_beat: Harm | None = None
@@ -71,7 +78,7 @@ class JointSearch:
             alike = self._is_best and not self._any_order
             start = last[1].index if alike and last and last[0] is job else 0
             level = levels.get(job.priority, Harm())
-            for node, victims in self._options(job, start, harm, level):
+            for node, victims in self._widened(job, self._options(job, start, harm, level)):
                 more = self._policy.harm(victims)
                 if not self._affords(job, harm, level, more):
                     continue
@@ -93,9 +100,38 @@ class JointSearch:
             return False
         return self._to_beat is None or harm.plus(more) < self._to_beat
 
-    def _options(
-        self, job: Job, start: int, harm: Harm, level: Harm
-    ) -> Iterator[tuple[Node, list[Claim]]]:
+    def _widened(self, job: Job, options: _Options) -> _Options:
+        """Each option, then with more victims: they can free part of a limit for a later slot."""
+        finder, policy = self._finder, self._policy
+        later = sum(self._left.values()) > 1
+        if not (self._crowded and later and isinstance(policy, WithinRoles)) or policy.barred(job):
+            yield from options
+            return
+        request, needed = finder.request(job.id), []
+        for option in options:
+            needed.append(option)
+            yield option
+        for node, victims in needed:
+            spare = [
+                claim
+                for claim in sorted(finder.candidates(request, node))
+                if claim not in victims
+                and self._crowded.intersection(
+                    policy.accounts.of(finder.ledger.jobs[claim.job]).path
+                )
+            ]
+            for extra in (c for n in range(len(spare)) for c in combinations(spare, n + 1)):
+                self._spend(4 * len(spare))
+                more = [*victims, *extra]
+                within_budgets = policy.break_budgets or not policy.overdraft(more)
+                if (
+                    within_budgets
+                    and policy.permits(request, more)
+                    and policy.admits_without(request, node, more)
+                ):
+                    yield node, more
+
+    def _options(self, job: Job, start: int, harm: Harm, level: Harm) -> _Options:
         finder, policy = self._finder, self._policy
         if not isinstance(policy, Best):
             self._spend(len(finder.ledger.nodes) + 4 * len(finder.ledger.claims))

@@ -6,15 +6,30 @@ from typing import NamedTuple
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice, suggest, unknown
 from clusterctl.model.jobs import Job
+from clusterctl.model.roles import paths
 from clusterctl.model.slots import PreemptPlan, PreemptPolicy, Slot
-from clusterctl.model.verdicts import DEFAULT_EFFORT, Blocker, Progress, Verdict, no_progress
+from clusterctl.model.verdicts import (
+    DEFAULT_EFFORT,
+    Blocker,
+    Effort,
+    Progress,
+    Verdict,
+    no_progress,
+)
 from clusterctl.placement.ledger import Ledger
 from clusterctl.planners.checker.preempt import check_preempt, with_jobs
 from clusterctl.planners.preempt.aftermath import Aftermath, Chance, Victim
-from clusterctl.planners.preempt.attempts import in_turn, total_harm
-from clusterctl.planners.preempt.blockers import blockers
-from clusterctl.planners.preempt.search import Outcome, settle
-from clusterctl.scheduling.preemption.policy import Policy
+from clusterctl.planners.preempt.attempts import (
+    Outcome,
+    attempt,
+    in_turn,
+    plain_outcome,
+    total_harm,
+)
+from clusterctl.planners.preempt.cautions import cautions
+from clusterctl.scheduling.doubts import in_doubt
+from clusterctl.scheduling.preemption.finder import SlotFinder
+from clusterctl.scheduling.preemption.policy import Harm, Policy
 from clusterctl.scheduling.preemption.registry import default_rules, make_policy
 
 
@@ -53,23 +68,18 @@ def plan_preempt(
     asked = in_turn(_asked(cluster, list(jobs), new_jobs))
     ledger = Ledger(with_jobs(cluster, new_jobs))
     question = _Question(cluster, ledger, asked, tuple(new_jobs), effort, progress)
-    result = question.answer(policy, explain=True)
+    result, harm = question.answer(policy, explain=True)
     if policy.rules == "best" or not (result.victims or result.unplaced):
         return result
-    best = question.answer(PreemptPolicy(), explain=False)
+    best, least = question.answer(PreemptPolicy(), explain=False)
     both = result.verdict is Verdict.OK and best.optimal and not result.broken_budgets
-    return result._replace(best=best, optimal=both and _cost(result) == _cost(best))
+    return result._replace(best=best, optimal=both and harm == least)
 
 
 def _caveats(policy: Policy, asked: PreemptPolicy, result: PreemptResult) -> list[Notice]:
     if policy.caveat is None or not result.victims:
         return []
     return [Notice("policy", asked.rules, policy.caveat)]
-
-
-def _cost(result: PreemptResult) -> tuple[list[int], int, int]:
-    top = sorted(victim.priority for victim in result.victims)[-1:]
-    return top, len(result.victims), sum(victim.age for victim in result.victims)
 
 
 def _asked(cluster: Cluster, names: Sequence[str], new_jobs: Sequence[Job]) -> list[Job]:
@@ -81,8 +91,8 @@ def _asked(cluster: Cluster, names: Sequence[str], new_jobs: Sequence[Job]) -> l
             raise InputError(
                 f"the job {job.id!r} is in the cluster already", hint="rename the new one"
             )
-        if job.role is not None and job.role not in cluster.roles:
-            raise unknown("role", job.role, cluster.roles)
+        if job.role is not None and job.role not in paths(cluster.roles):
+            raise unknown("role", job.role, sorted(paths(cluster.roles)))
     asked: dict[str, Job] = {}
     for name in names:
         named = [job for job in waiting if name in (job.id, job.lasting_name)]
@@ -109,7 +119,7 @@ class _Question(NamedTuple):
     effort: int
     progress: Progress
 
-    def answer(self, asked: PreemptPolicy, explain: bool) -> PreemptResult:
+    def answer(self, asked: PreemptPolicy, explain: bool) -> tuple[PreemptResult, Harm]:
         # Budgets are broken only as a last resort.
         policy = make_policy(self.ledger, asked._replace(break_budgets=False))
         outcome, warnings = self._decide(policy)
@@ -119,26 +129,26 @@ class _Question(NamedTuple):
         slots = [each.slot for each in outcome.taken]
         plan = PreemptPlan(tuple(slots), asked, self.new_jobs)
         self.progress("checking the plan", 0, 0)
-        check_preempt(self.cluster, plan)
+        warnings += cautions(check_preempt(self.cluster, plan), plan)
         after = Aftermath(policy, slots)
         result = PreemptResult(
             outcome.verdict, plan, outcome.unplaced, outcome.optimal, after.victims, after.broken
         )
-        if not explain:
-            return result
-        return result._replace(
-            blockers=self._blockers(policy, asked, outcome, slots),
-            warnings=(*warnings, *_caveats(policy, asked, result)),
-            chances=after.chances,
-        )
+        if explain:
+            result = result._replace(
+                blockers=self._blockers(policy, asked, outcome, slots),
+                warnings=(*warnings, *_caveats(policy, asked, result)),
+                chances=after.chances,
+            )
+        return result, total_harm(outcome.taken)
 
     def _decide(self, policy: Policy) -> tuple[Outcome, list[Notice]]:
         """`ok` rests on known fits alone. `fail` and `optimal` must hold if unknown ones work."""
-        sure = settle(policy, self.jobs, self.effort, False, self.progress)
+        sure = self._settle(policy, unknown=False)
         settled = sure.verdict is Verdict.OK and not total_harm(sure.taken).victims
-        if settled or not self._has_doubts():
+        if settled or not in_doubt(self.jobs, self.ledger.nodes.values()):
             return sure, []
-        hopeful = settle(policy, self.jobs, self.effort, True, self.progress)
+        hopeful = self._settle(policy, unknown=True)
         if sure.verdict is not Verdict.OK:
             proved = sure.verdict is hopeful.verdict is Verdict.FAIL
             return sure._replace(verdict=Verdict.FAIL if proved else Verdict.UNDECIDED), []
@@ -149,16 +159,21 @@ class _Question(NamedTuple):
         )
         return sure._replace(optimal=False), [Notice("unmodelled", self.jobs[0].id, message)]
 
-    def _has_doubts(self) -> bool:
-        nodes = self.ledger.nodes.values()
-        return any(job.unmodelled for job in self.jobs) or any(
-            node.doubts or node.agent.unmodelled for node in nodes
-        )
+    def _settle(self, policy: Policy, unknown: bool) -> Outcome:
+        first = attempt(SlotFinder(policy, Effort(self.effort), unknown), self.jobs, self.progress)
+        if outcome := plain_outcome(policy, first):
+            return outcome
+        # Most questions end above, without the cost of loading the searches.
+        from clusterctl.planners.preempt.search import settle
+
+        return settle(policy, self.jobs, first, self.effort, unknown, self.progress)
 
     def _blockers(
         self, policy: Policy, asked: PreemptPolicy, outcome: Outcome, slots: list[Slot]
     ) -> tuple[Blocker, ...]:
         if not outcome.unplaced:
             return ()
+        from clusterctl.planners.preempt.blockers import blockers
+
         self.progress("explaining", 0, 0)
         return tuple(blockers(policy, asked, self.jobs, slots, outcome.unplaced))

@@ -11,7 +11,7 @@ from clusterctl.model.verdicts import Effort, Verdict
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.packing import pack
 from clusterctl.planners.preempt.joint import Ceilings, order_matters
-from clusterctl.scheduling.accounts import Accounts
+from clusterctl.scheduling.accounts import Accounts, times
 from clusterctl.scheduling.preemption.best import Best
 from clusterctl.scheduling.preemption.finder import SlotFinder
 from clusterctl.scheduling.preemption.policy import Policy
@@ -91,10 +91,7 @@ def _is_shielded(policy: Policy, claim: Claim) -> bool:
 
 def _over_limit(ledger: Ledger, jobs: Sequence[Job]) -> bool:
     accounts = Accounts(ledger)
-    return any(
-        accounts.of(job).limiting({name: n * job.pending for name, n in job.resources.items()})
-        for job in jobs
-    )
+    return any(accounts.of(job).limiting(times(job.resources, job.pending)) for job in jobs)
 
 
 def _cannot_pack(ledger: Ledger, jobs: Sequence[Job], effort: Effort, unknown: bool) -> bool:

@@ -1,5 +1,7 @@
 """Trying a saved plan's slots again, just before anything is killed."""
 
+from contextlib import suppress
+
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.plans import PlanError
 from clusterctl.model.slots import PreemptPlan
@@ -11,10 +13,20 @@ def revalidate(cluster: Cluster, plan: PreemptPlan) -> PreemptPlan:
 
     Raises PlanError if a slot has gone stale.
     """
+    try:
+        return _retaken(cluster, plan, trim=True)
+    except PlanError:
+        # A victim that its own slot can spare may make room under a limit for a later one.
+        with suppress(PlanError):
+            return _retaken(cluster, plan, trim=False)
+        raise
+
+
+def _retaken(cluster: Cluster, plan: PreemptPlan, trim: bool) -> PreemptPlan:
     finder = finder_for(cluster, plan)
     slots = []
     for saved in plan.slots:
-        slot = finder.validate(saved)
+        slot = finder.validate(saved) if trim else None
         if slot is None:
             left = tuple(name for name in saved.victims if name in finder.ledger.claims)
             slot = saved._replace(victims=left)

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from clusterctl.model.jobs import Job
 from clusterctl.model.verdicts import Effort, Progress, Verdict
 from clusterctl.planners.preempt.attempts import (
     Attempt,
+    Outcome,
     OutOfEffortError,
     Taken,
-    attempt,
+    plain_outcome,
     total_harm,
 )
 from clusterctl.planners.preempt.joint import Ceilings, JointSearch, order_matters
@@ -25,18 +25,15 @@ _SHARING_PART = 4
 _IMPROVING_PART = 20
 
 
-class Outcome(NamedTuple):
-    verdict: Verdict
-    taken: list[Taken]
-    unplaced: dict[str, int]
-    optimal: bool = False
-
-
 def settle(
-    policy: Policy, jobs: Sequence[Job], effort: int, unknown: bool, progress: Progress
+    policy: Policy,
+    jobs: Sequence[Job],
+    first: Attempt,
+    effort: int,
+    unknown: bool,
+    progress: Progress,
 ) -> Outcome:
     """The answer for jobs that are in turn, given what to make of an unknown fit."""
-    first = attempt(SlotFinder(policy, Effort(effort), unknown), jobs, progress)
     finder = SlotFinder(policy, Effort(effort), unknown)
     if first.unplaced:
         progress("looking for another way", 0, 0)
@@ -44,12 +41,8 @@ def settle(
         if verdict is not Verdict.OK:
             return Outcome(verdict, first.taken, first.unplaced)
         first = Attempt(taken, {}, exact=False)
-    if not total_harm(first.taken).victims:
-        return Outcome(Verdict.OK, first.taken, {}, optimal=True)
-    if not isinstance(policy, Best):
-        return Outcome(Verdict.OK, first.taken, {})
-    if len(first.taken) == 1:
-        return Outcome(Verdict.OK, first.taken, {}, first.exact)
+    if outcome := plain_outcome(policy, first):
+        return outcome
     # Every plan must pay for the first slot, so it is enough that the rest came free.
     if first.exact and not total_harm(first.taken[1:]).victims and not order_matters(policy, jobs):
         return Outcome(Verdict.OK, first.taken, {}, optimal=True)
