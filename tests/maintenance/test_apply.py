@@ -340,3 +340,18 @@ def test_a_later_wave_fails_on_a_new_dump_only_if_no_earlier_moves_would_help(tm
 
 def test_machines_can_be_added_before_a_plan_is_checked():
     assert result_of("apply", PLAN, "-f", TIMED, "--add", 1, "--like", "ash")["verdict"] == "ok"
+
+
+def test_a_machine_that_a_plan_of_preempt_adds_may_be_there_already(tmp_path):
+    words = ["-f", SAMPLES / "preempt.yaml", "--add", 1, "--like", "ash"]
+    result_of("preempt", "urgent", *words, "--save-plan", tmp_path / "plan.toml")
+    (slot,) = result_of("apply", tmp_path / "plan.toml", *words)["slots"]
+    assert slot["agent"] == "ash-new-1"
+
+
+@pytest.mark.parametrize(
+    "table", ["3", "{}", '{job = "web", agents = 1}', '{job = "web", agents = ["ash"]}']
+)
+def test_a_damaged_purpose_is_refused(tmp_path, table):
+    (tmp_path / "plan.toml").write_text(f"for = {table}\n{PLAN.read_text()}")
+    assert run("apply", tmp_path / "plan.toml", "-f", TIMED).status == 2

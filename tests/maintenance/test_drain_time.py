@@ -199,6 +199,13 @@ def test_long_ids_and_microseconds_stay_out_of_the_table_of_inverse_offers():
     assert row.split() == ["o1", "f", "ash", "1", "claim", "2026-03-02T09:00:41Z", "onwards"]
 
 
+def test_the_loss_of_a_claim_with_no_start_is_unknown_and_a_no_stays_short():
+    snapshot = CRUNCH.replace("grace: 2h", "on_drain: finish, grace: 2h")
+    assert "would be lost: unknown" in run("drain", "ash", "-f", "-", stdin=snapshot).out
+    late = run("drain", "ash", "--deadline", "1h", "-f", "-", stdin=snapshot).out
+    assert ("would be lost" in late, "cut short" in late) == (False, True)
+
+
 def emitted(snapshot, *words):
     outcome = run(*words, "--emit", "mesos", "-f", "-", stdin=snapshot)
     assert outcome.status == 0

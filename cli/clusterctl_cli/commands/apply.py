@@ -4,13 +4,11 @@ import click
 
 from clusterctl.formats.plan import sources_of
 from clusterctl.model.cluster import Cluster
-from clusterctl.model.plans import PlanError
 from clusterctl.model.saved import SavedPlan
 from clusterctl.model.slots import PreemptPlan
-from clusterctl.model.verdicts import Blocker, Verdict
-from clusterctl.planners.checker.preempt import apply_preempt
-from clusterctl.planners.preempt.revalidation import revalidate
+from clusterctl.model.verdicts import Verdict
 from clusterctl.planners.saved.applying import apply_saved
+from clusterctl.planners.saved.slots import apply_slots
 from clusterctl_cli import options
 from clusterctl_cli.invocation import Invocation
 from clusterctl_cli.saving import load_plan, save_record
@@ -64,19 +62,8 @@ def command(
 def _apply_slots(
     run: Invocation, cluster: Cluster, record: SavedPlan, plan: PreemptPlan, same: bool
 ) -> Verdict:
-    try:
-        plan = revalidate(cluster, plan)
-        after = apply_preempt(cluster, plan)
-    except PlanError as error:
-        stale = Blocker(
-            "stale",
-            "the plan",
-            f"It stops here: {error}.",
-            "Plan again, with `clusterctl preempt`.",
-        )
-        result = view.Slots(Verdict.FAIL, blockers=(stale,))
-    else:
-        result = view.Slots(Verdict.OK, plan.slots)
+    result = apply_slots(cluster, plan)
+    if (after := result.cluster) is not None:
         run.save_snapshot(lambda: after)
     run.show(
         lambda: view.preempt_document(record, same, result),

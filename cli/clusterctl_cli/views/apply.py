@@ -1,29 +1,22 @@
 """The result of `apply`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.saved import SavedPlan
-from clusterctl.model.slots import PreemptPlan, Slot
-from clusterctl.model.verdicts import Blocker, Verdict
+from clusterctl.model.slots import PreemptPlan
+from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.saved.applying import Applied
 from clusterctl.planners.saved.resuming import drain_plan_of
+from clusterctl.planners.saved.slots import AppliedSlots
 from clusterctl_cli.screen import MOST_ROWS, Screen
 from clusterctl_cli.views.drain import show_moves, show_waves, wave_document
 
 _MOST_WARNINGS = 10
 
 
-class Slots(NamedTuple):
-    """What is left of a plan of `preempt`."""
-
-    verdict: Verdict
-    slots: tuple[Slot, ...] = ()
-    blockers: tuple[Blocker, ...] = ()
-
-
-def _document(record: SavedPlan, same: bool, result: Applied | Slots) -> dict[str, Any]:
+def _document(record: SavedPlan, same: bool, result: Applied | AppliedSlots) -> dict[str, Any]:
     kind = "preempt" if isinstance(record.plan, PreemptPlan) else "drain"
     return {
         "kind": "apply",
@@ -43,7 +36,7 @@ def drain_document(record: SavedPlan, same: bool, result: Applied) -> dict[str, 
     }
 
 
-def preempt_document(record: SavedPlan, same: bool, result: Slots) -> dict[str, Any]:
+def preempt_document(record: SavedPlan, same: bool, result: AppliedSlots) -> dict[str, Any]:
     slots = [slot._asdict() | {"victims": list(slot.victims)} for slot in result.slots]
     return _document(record, same, result) | {"slots": slots}
 
@@ -82,7 +75,7 @@ def show_drain(
         screen.more(len(messages) - _MOST_WARNINGS)
 
 
-def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: Slots) -> None:
+def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: AppliedSlots) -> None:
     if result.verdict is Verdict.OK:
         victims = counted(sum(len(slot.victims) for slot in result.slots), "victim")
         summary = f"the plan holds: {counted(len(result.slots), 'slot')}, {victims}"

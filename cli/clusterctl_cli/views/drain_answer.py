@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.verdicts import Verdict
 from clusterctl.planners.defrag.planner import DefragResult
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl.planners.timing.agenda import Agenda
@@ -26,13 +27,15 @@ class Answer(NamedTuple):
         if agenda and agenda.overrun:
             screen.verdict(result.verdict, timing.lateness(agenda.overrun))
             screen.blockers(result.blockers)
+            timing.show_overrun(screen, agenda.overrun, agenda.timeline)
         elif room:
             drain.show(screen, cluster, result, summary=defrag.summary(room))
         elif result.machines:
             drain.show(screen, cluster, result)
         else:
             screen.verdict(result.verdict, "no machine of the plan is left to do")
-        if agenda and result.plan:
+        # Under any other verdict, the blockers must stay on the screen.
+        if agenda and result.plan and result.verdict is Verdict.OK:
             timing.show(screen, cluster, result.plan, agenda)
         if room:
             defrag.show_candidates(screen, room)

@@ -88,8 +88,6 @@ def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> N
         screen.line(f"At worst it takes {format_duration(line.length)}{until}.")
         if line.waves[1:]:
             _show_waves(screen, plan, line)
-    if agenda.overrun and agenda.overrun.cut_short:
-        _show_cut_short(screen, agenda.overrun, line)
     if agenda.countdown and agenda.timing.empty_by is not None:
         _show_countdown(screen, agenda.countdown, agenda.timing.empty_by)
         _show_losses(screen, cluster, agenda.countdown.lost, " if they start that late")
@@ -98,7 +96,9 @@ def show(screen: Screen, cluster: Cluster, plan: DrainPlan, agenda: Agenda) -> N
     show_offers(screen, cluster, agenda.inverse_offers, most=_FEW_ROWS)
 
 
-def _show_cut_short(screen: Screen, overrun: Overrun, line: Timeline) -> None:
+def show_overrun(screen: Screen, overrun: Overrun, line: Timeline) -> None:
+    if not overrun.cut_short:
+        return
     screen.heading("Claims that would be cut short")
     rows = (
         [claim, agent, *(f"+{format_duration(at - line.start)}" for at in (told, gone))]
@@ -137,19 +137,25 @@ def _bar(span: Span, line: Timeline) -> Styled:
 def _show_losses(screen: Screen, cluster: Cluster, lost: Losses, condition: str = "") -> None:
     if not lost:
         return
-    screen.heading(f"Work that would be lost{condition}: up to {_work(total_loss(lost))}")
+    undated = sum(loss.claim.started is None for loss in lost)
+    amount = f"up to {_work(total_loss(lost))}"
+    if undated == len(lost):
+        amount = "unknown, with no `started` times"
+    elif undated:
+        amount += f", and what {counted(undated, 'claim')} with no `started` did before"
+    screen.heading(f"Work that would be lost{condition}: {amount}")
     rows = (
         [
             claim.id,
             "?" if claim.started is None else _rounded(claim.age(cluster.now)),
             show_resources(claim.size(cluster.jobs[claim.job])),
-            _work(work),
+            "?" if claim.started is None else _work(work),
         ]
         for claim, _, work in sorted(lost, key=lambda loss: -float(loss.cpu_seconds))
     )
     screen.table(["Claim", ">Has run", "Size", ">Loses"], rows, len(lost), _FEW_ROWS)
     roles = _by_role(lost)
-    if any(role for role, _ in roles):
+    if undated < len(lost) and any(role for role, _ in roles):
         screen.blank()
         shares = [[role or "(none)", _work(work)] for role, work in roles]
         screen.table(["Role", ">Loses"], shares, most=_FEW_ROWS)

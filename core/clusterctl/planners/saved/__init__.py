@@ -1,1 +1,1 @@
-"""Going on with a saved drain plan: what is left of it, and whether that still holds."""
+"""Going on with a saved plan: what is left of it, and whether that still holds."""

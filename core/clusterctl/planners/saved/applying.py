@@ -19,6 +19,8 @@ from clusterctl.planners.saved.resuming import (
     drain_plan_of,
     mark_serviced,
     serviced,
+    stale,
+    still_to_add,
 )
 from clusterctl.planners.timing.windows import declines
 
@@ -79,8 +81,7 @@ def apply_saved(
             result = Applied(Verdict.OK, chosen, _as_written(cluster, plan, chosen))
     except PlanError as error:
         fix = _PLAN_AFRESH if record.purpose else _RESUME
-        stale = Blocker("stale", "the plan", f"It stops here: {error}.", fix)
-        result = Applied(Verdict.FAIL, {}, blockers=(stale,))
+        result = Applied(Verdict.FAIL, {}, blockers=(stale(error, fix),))
     if result.cluster and not record.purpose:
         machines = (machine for each in result.waves.values() for machine in each.machines)
         result = result._replace(cluster=mark_serviced(result.cluster, record, machines))
@@ -97,14 +98,10 @@ def _as_written(cluster: Cluster, plan: DrainPlan, chosen: dict[int, Wave]) -> C
     # Each run of consecutive waves is checked in one go, on one ledger.
     for _, run in groupby(enumerate(chosen), key=lambda pair: pair[1] - pair[0]):
         numbers = [number for _, number in run]
-        part = plan._replace(waves=tuple(chosen[number] for number in numbers))
-        cluster = apply_drain(cluster, _still_to_add(cluster, part), numbers[0])
+        waves = tuple(chosen[number] for number in numbers)
+        part = plan._replace(waves=waves, additions=still_to_add(cluster, plan.additions))
+        cluster = apply_drain(cluster, part, numbers[0])
     return cluster
-
-
-def _still_to_add(cluster: Cluster, plan: DrainPlan) -> DrainPlan:
-    missing = (new for new in plan.additions if new.machine not in cluster.machines)
-    return plan._replace(additions=tuple(missing))
 
 
 def _make_room(
@@ -122,7 +119,8 @@ def _make_room(
         if room.drain.verdict is not Verdict.OK or room.drain.plan is None:
             return Applied(room.drain.verdict, {}, None, room.drain.blockers, _not_added(plan))
         plan, agents, warnings = room.drain.plan, room.agents, room.drain.warnings
-    after = apply_defrag(cluster, _still_to_add(cluster, plan), job, agents)
+    plan = plan._replace(additions=still_to_add(cluster, plan.additions))
+    after = apply_defrag(cluster, plan, job, agents)
     return Applied(Verdict.OK, dict(enumerate(plan.waves, 1)), after, (), warnings)
 
 

@@ -1,4 +1,4 @@
-"""How far a saved drain plan has got: by its own record, by the snapshot, or by the operator."""
+"""How far a saved plan has got: by its own record, by the snapshot, or by the operator."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from clusterctl.model.cluster import Cluster, by_id
 from clusterctl.model.errors import InputError, Notice
-from clusterctl.model.plans import DrainPlan
+from clusterctl.model.plans import Addition, DrainPlan, PlanError
 from clusterctl.model.saved import SERVICED, SavedPlan
+from clusterctl.model.verdicts import Blocker
 from clusterctl.model.words import counted, listed
 
 
@@ -26,6 +27,14 @@ def drain_plan_of(record: SavedPlan) -> DrainPlan:
 def check_wave_number(record: SavedPlan, number: int) -> None:
     if number > (waves := len(drain_plan_of(record).waves)):
         raise InputError(f"there is no wave {number}: the plan has {counted(waves, 'wave')}")
+
+
+def still_to_add(cluster: Cluster, additions: Iterable[Addition]) -> tuple[Addition, ...]:
+    return tuple(new for new in additions if new.machine not in cluster.machines)
+
+
+def stale(error: PlanError, fix: str) -> Blocker:
+    return Blocker("stale", "the plan", f"It stops here: {error}.", fix)
 
 
 def serviced(cluster: Cluster, record: SavedPlan) -> set[str]:
