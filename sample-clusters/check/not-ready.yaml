@@ -1,7 +1,8 @@
-# The replica on birch is not ready, so the one on ash may not be evicted. This passes once it
-# is ready, so it is only a warning.
+# The replica on birch started two minutes ago and is not ready yet, so the one on ash may not be
+# evicted. That should pass, so it is only a warning.
 #
 #   clusterctl check -f sample-clusters/check/not-ready.yaml
+now: 2026-03-02T09:00:00Z
 agents:
   - {id: ash, resources: {cpus: 4}}
   - {id: birch, resources: {cpus: 4}}
@@ -11,7 +12,7 @@ budgets:
   - {id: mailer, jobs: [mailer], max_unavailable: 1}
 claims:
   - {id: mailer.0, job: mailer, agent: ash}
-  - {id: mailer.1, job: mailer, agent: birch, healthy: false}
+  - {id: mailer.1, job: mailer, agent: birch, healthy: false, started: 2026-03-02T08:58:00Z}
 
 # As an overlay, this would clear the finding.
 x-near-miss:

@@ -64,7 +64,7 @@ def test_the_manual_lists_every_rule():
 def test_a_lone_replica_is_blamed_on_its_budget_and_not_on_room():
     (finding,) = findings(sample("budget-never-allows")[0])
     assert (finding["subject"], finding["machines"], finding["line"]) == ("ledger", ["ash"], 10)
-    assert "1 more instance of ledger" in finding["fix"]
+    assert "Add 1 replica of ledger" in finding["fix"]
     assert "machine" not in finding["fix"]
 
 
@@ -72,7 +72,7 @@ def test_a_replica_is_not_offered_if_it_would_not_fit():
     text = overlaid(
         sample("budget-never-allows")[0], {"jobs": [{"id": "ledger", "max_per": {"zone": 1}}]}
     )
-    assert "more instance" not in findings(text)[0]["fix"]
+    assert "replica" not in findings(text)[0]["fix"]
 
 
 def test_two_budgets_are_named_with_the_pod_and_matter_only_on_kubernetes():
@@ -83,7 +83,7 @@ def test_two_budgets_are_named_with_the_pod_and_matter_only_on_kubernetes():
 
 
 def test_unready_instances_block_just_the_machines_that_their_budget_protects():
-    text = "scheduler: kubernetes\n" + sample("not-ready")[0]
+    text = "scheduler: kubernetes\n" + sample("budget-exhausted")[0]
     (one,) = findings(text)
     assert one["machines"] == ["ash"]
     assert "mailer.1 on birch" in one["message"]
@@ -91,11 +91,61 @@ def test_unready_instances_block_just_the_machines_that_their_budget_protects():
 
     text = overlaid(text, {"claims": [{"id": "mailer.0", "healthy": False}]})
     (both,) = findings(text)
-    assert (both["rule"], both["machines"]) == ("not-ready", ["ash", "birch"])
+    assert (both["rule"], both["machines"]) == ("budget-exhausted", ["ash", "birch"])
     assert "AlwaysAllow" in both["fix"]
     assert (
         findings(overlaid(text, {"budgets": [{"id": "mailer", "evict_unhealthy": "always"}]})) == []
     )
+
+
+@pytest.mark.parametrize(
+    ("second", "job", "passes"),
+    [
+        ({"healthy": False}, {}, False),
+        ({"healthy": False, "started": "2026-03-02T08:45:00Z"}, {}, True),
+        ({"healthy": False, "started": "2026-03-02T08:44:59Z"}, {}, False),
+        ({"phase": "starting"}, {}, True),
+        ({"phase": "starting", "started": "2026-03-01T09:00:00Z"}, {}, False),
+        ({"phase": "terminating"}, {}, True),
+        ({"agent": "dead", "started": "2026-03-02T08:59:00Z"}, {}, False),
+        (None, {}, False),
+        (None, {"pending": 1}, True),
+        (None, {"pending": 1, "resources": {"cpus": 5}}, False),
+    ],
+)
+def test_a_used_up_budget_lets_the_gate_pass_only_if_help_is_on_its_way(second, job, passes):
+    claims = [{"id": "a", "job": "web", "agent": "ash", "resources": {"cpus": 1}}]
+    claims += [{"id": "b", "job": "web", "agent": "birch", **second}] if second else []
+    cluster = {
+        **yaml.safe_load(PAIR),
+        "now": "2026-03-02T09:00:00Z",
+        "jobs": [{"id": "web", "resources": {"cpus": 1}, **job}],
+        "budgets": [{"id": "web", "jobs": ["web"], "max_unavailable": 1, "expected": 2}],
+        "claims": claims,
+    }
+    cluster["agents"].append({"id": "dead", "resources": {"cpus": 4}, "state": "down"})
+    result = ask(json.dumps(cluster), "check", "--ignore", "never-fits")
+    expected = ("ok", ["not-ready"]) if passes else ("fail", ["budget-exhausted"])
+    assert (result["verdict"], [each["rule"] for each in result["findings"]]) == expected
+
+
+def test_a_budget_that_will_block_work_which_has_yet_to_start_is_found():
+    text = PAIR + (
+        "jobs: [{id: web, pending: 2}]\nbudgets: [{id: web, jobs: [web], min_available: 2}]"
+    )
+    assert summary(text) == [("budget-never-allows", "web", [])]
+
+
+def test_a_fix_for_one_machine_does_not_pose_as_a_fix_for_all():
+    assert findings(sample("survive")[0])[0]["fix"].endswith("Only ash was tried.")
+
+
+def test_errors_and_warnings_look_like_those_of_drain():
+    def title(rule):
+        return run("check", "-f", "-", stdin=sample(rule)[0]).out.splitlines()[2]
+
+    assert title("budget-never-allows") == "ledger (budget-never-allows)  <stdin>:10"
+    assert title("not-ready").startswith("! mailer (not-ready)")
 
 
 @pytest.mark.parametrize(
@@ -147,6 +197,18 @@ def test_room_that_a_terminating_claim_holds_is_passing_trouble():
         " {id: old, job: web, agent: birch, phase: terminating}]"
     )
     assert summary(text) == [("not-ready", "terminating claims", ["ash"])]
+
+
+def test_a_window_that_only_waits_for_a_terminating_claim_does_not_hold_up_the_gate():
+    text = PAIR + (
+        "jobs: [{id: web, resources: {cpus: 3}}]\n"
+        "claims: [{id: new, job: web, agent: ash},"
+        " {id: old, job: web, agent: birch, phase: terminating}]\n"
+        "maintenance: [{id: w, machines: [ash], unavailability: {start: 2026-03-07T22:00:00Z}}]"
+    )
+    result = ask(text, "check")
+    assert result["verdict"] == "ok"
+    assert [each["subject"] for each in result["findings"]] == ["terminating claims", "w"]
 
 
 def test_batch_work_can_use_up_a_budget_for_good():

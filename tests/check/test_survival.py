@@ -8,9 +8,9 @@ import pytest
 from clusterctl.formats.loader import loads
 from clusterctl.model.plans import DrainPolicy
 from clusterctl.model.verdicts import Effort, Verdict, no_progress
-from clusterctl.planners.check.drains import undrainable
-from clusterctl.planners.check.losses import Losses
-from clusterctl.planners.check.survival import survive
+from clusterctl.planners.check.survival.planner import survive
+from clusterctl.planners.check.survival.search import Losses
+from clusterctl.planners.check.undrainable import undrainable
 from clusterctl.planners.drain.planner import plan_drain
 from clusterctl.planners.growth import with_machines
 from support.cli import SAMPLES, ask

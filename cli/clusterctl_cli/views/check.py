@@ -12,11 +12,10 @@ from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.check.planner import CheckResult
 from clusterctl.planners.check.rules import ERRORS, CheckRule, Finding
-from clusterctl.planners.check.survival import Survival
+from clusterctl.planners.check.survival.planner import Survival
 from clusterctl_cli.screen import Screen, Styled
 
 _MOST_PER_RULE = {"error": 10, "undecided": 5, "warning": 3}
-_STYLES = {"error": "red", "undecided": "yellow", "warning": "yellow"}
 
 
 def rule_list() -> str:
@@ -120,13 +119,24 @@ def show(screen: Screen, result: CheckResult) -> None:
     screen.verdict(result.verdict, summary(result))
     for remark in remarks(result):
         screen.line(remark)
-    for (name, rule), group in groupby(result.findings, lambda f: (level(f), f.rule)):
+    for (name, _), group in groupby(result.findings, lambda f: (level(f), f.rule)):
         findings, most = list(group), _MOST_PER_RULE[name]
         for finding in findings[:most]:
             screen.blank()
-            place = Styled(f"  {finding.place}" if finding.place else "", "dim")
-            title = Styled(f"{name} [{rule}] ", _STYLES[name])
-            screen.line(title, Styled(finding.subject, "bold"), place)
-            screen.line(message(finding), indent=2)
-            screen.line(Styled("Fix: ", "green"), finding.fix, indent=2)
+            _show_finding(screen, finding)
         screen.more(len(findings) - most)
+
+
+def _show_finding(screen: Screen, finding: Finding) -> None:
+    """Errors look like the blockers of `drain`, and warnings like its warnings."""
+    # Without a line, the place would only repeat the name of the dump.
+    place = f"  {finding.place}" if finding.place and finding.place.line else ""
+    if level(finding) == "warning":
+        screen.bullet(f"{finding.subject} ({finding.rule}){place}")
+    else:
+        rule = Styled(f"({finding.rule})", "red")
+        if finding.undecided:
+            rule = Styled(f"({finding.rule}, an open question)", "yellow")
+        screen.line(Styled(finding.subject, "bold"), " ", rule, Styled(place, "dim"))
+    screen.line(message(finding), indent=2)
+    screen.line(Styled("Fix: ", "green"), finding.fix, indent=2)

@@ -1,21 +1,37 @@
-"""Budgets that stop a drain: for good, for the moment, or by overlapping."""
+"""Budgets that stop a drain: for good, until something is repaired, for now, or by overlapping."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from clusterctl.formats.kubernetes.budgets import STALE_STATUS
 from clusterctl.model.budgets import Budget
+from clusterctl.model.clock import MINUTE, format_duration
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.fields import Instant
 from clusterctl.model.jobs import Claim
-from clusterctl.model.verdicts import Effort, Verdict
-from clusterctl.model.words import counted, listed
-from clusterctl.placement.budgets import Budgets, Gauge, is_available
+from clusterctl.model.verdicts import Effort
+from clusterctl.model.words import listed
+from clusterctl.placement.budgets import Gauge, is_available
 from clusterctl.placement.ledger import Ledger
-from clusterctl.placement.packing import pack
-from clusterctl.planners.check.rules import CheckRule, Finding, sentence
+from clusterctl.placement.packing.greedy import first_fit
+from clusterctl.placement.packing.site import Site
+from clusterctl.planners.check.rules import CheckRule, Finding
+from clusterctl.planners.check.workloads import workloads
+from clusterctl.planners.drain.hold_blockers import hold_blocker
+from clusterctl.planners.drain.holds import Hold
+from clusterctl.planners.drain.wave import Drainer
 
-_MOST_REPLICAS = 100
-_STEPS_PER_FIX = 5_000
+_TIME_TO_START = 15 * MINUTE
+"""An instance that is not healthy after this long is taken to be broken."""
+_MOST_TO_PLACE = 1_000
+_OUTLOOKS = {
+    CheckRule.BUDGET_NEVER_ALLOWS: "Waiting does not help, even if every instance is healthy.",
+    CheckRule.BUDGET_EXHAUSTED: (
+        "Nothing shows that this will pass: too few of the others started in the last"
+        f" {format_duration(_TIME_TO_START)}, or have room to start."
+    ),
+    CheckRule.NOT_READY: "This should pass by itself.",
+}
 
 
 class BudgetFault(NamedTuple):
@@ -24,11 +40,11 @@ class BudgetFault(NamedTuple):
     """With these set aside, a drain shows what else stands in its way."""
 
 
-def budget_faults(ledger: Ledger) -> Iterator[BudgetFault]:
-    cluster, budgets = ledger.cluster, Budgets(ledger)
+def budget_faults(drainer: Drainer) -> Iterator[BudgetFault]:
+    cluster, budgets = drainer.ledger.cluster, drainer.budgets
     for budget in cluster.budgets.values():
         gauge = budgets.gauge(budget)
-        if not gauge.allowed and (finding := _exhausted(ledger, gauge, budgets.instances(budget))):
+        if not gauge.allowed and (finding := _exhausted(drainer, gauge)):
             yield BudgetFault(finding, (budget.id,))
     overlaps: dict[tuple[str, ...], list[Claim]] = {}
     for job in cluster.jobs:
@@ -38,10 +54,6 @@ def budget_faults(ledger: Ledger) -> Iterator[BudgetFault]:
     for names, claims in overlaps.items():
         if claims:
             yield BudgetFault(_overlap(cluster, names, claims), names)
-
-
-def workloads(cluster: Cluster, jobs: Iterable[str]) -> list[str]:
-    return sorted({cluster.jobs[job].lasting_name for job in jobs})
 
 
 def _instances(cluster: Cluster, jobs: Iterable[str]) -> list[Claim]:
@@ -57,21 +69,33 @@ def _machines(cluster: Cluster, claims: Iterable[Claim]) -> tuple[str, ...]:
     return tuple(sorted({cluster.agents[claim.agent].machine for claim in claims}))
 
 
-def _exhausted(ledger: Ledger, gauge: Gauge, instances: int) -> Finding | None:
+def _exhausted(drainer: Drainer, gauge: Gauge) -> Finding | None:
     """Why a budget allows no eviction now, if that can matter to a drain."""
-    cluster, budget = ledger.cluster, gauge.budget
+    ledger, cluster, budget = drainer.ledger, drainer.ledger.cluster, gauge.budget
     evictable = _evictable(cluster, budget.jobs)
-    held = [claim for claim in evictable if gauge.cost(claim, ledger.nodes[claim.agent])]
-    pending = sum(cluster.jobs[job].pending for job in set(budget.jobs))
-    if budget.stuck not in (None, STALE_STATUS) or not _has_slack(budget, instances):
-        if not (evictable or pending):
-            return None
-        rule, (message, fix) = CheckRule.BUDGET_NEVER_ALLOWS, _never(ledger, gauge, instances)
+    held = tuple(claim for claim in evictable if gauge.cost(claim, ledger.nodes[claim.agent]))
+    is_broken = budget.stuck not in (None, STALE_STATUS)
+    if is_broken or not _has_slack(budget, drainer.budgets.instances(budget)):
+        rule = CheckRule.BUDGET_NEVER_ALLOWS
     elif held:
-        rule, (message, fix) = CheckRule.NOT_READY, _not_now(ledger, gauge, held, pending)
+        rule = CheckRule.NOT_READY if _will_recover(ledger, gauge) else CheckRule.BUDGET_EXHAUSTED
     else:
         return None
-    return Finding(rule, budget.id, message, fix, ("budgets", budget.id), _machines(cluster, held))
+    if held:
+        hold = Hold("budget", budget.id, held, gauge, needed=1)
+        _, _, message, fix = hold_blocker(drainer, [drainer.machine_of(held[0])], hold)
+    elif evictable or any(cluster.jobs[job].pending for job in budget.jobs):
+        whose = listed(workloads(cluster, budget.jobs))
+        message = f"It will allow no eviction of {whose}, once that is running."
+        fix = "Relax the budget to max_unavailable 1."
+        if is_broken:
+            fix = f"Repair or delete the budget: {budget.stuck}."
+    else:
+        return None
+    if rule is CheckRule.NOT_READY:
+        fix = "Wait, and check again."
+    record, machines = ("budgets", budget.id), _machines(cluster, held)
+    return Finding(rule, budget.id, f"{message} {_OUTLOOKS[rule]}", fix, record, machines)
 
 
 def _has_slack(budget: Budget, instances: int) -> bool:
@@ -79,66 +103,43 @@ def _has_slack(budget: Budget, instances: int) -> bool:
     return max(instances, budget.expected or 0) > budget.required(instances)
 
 
-def _never(ledger: Ledger, gauge: Gauge, instances: int) -> tuple[str, str]:
+def _will_recover(ledger: Ledger, gauge: Gauge) -> bool:
+    """Whether the instances that are seen to be on their way are enough for one eviction."""
     cluster, budget = ledger.cluster, gauge.budget
-    whose = listed(workloads(cluster, budget.jobs))
-    if budget.stuck not in (None, STALE_STATUS):
-        message = f"The budget allows no eviction of {whose}: {budget.stuck}."
-        return message, "Give it a whole number as min_available, or delete it."
-    setting = (
-        f"min_available {budget.min_available}"
-        if budget.max_unavailable is None
-        else f"max_unavailable {budget.max_unavailable}"
-    )
-    message = (
-        f"With {setting}, {gauge.required:,} must stay healthy, and {whose} has"
-        f" {counted(max(instances, budget.expected or 0), 'instance')}."
-        " No eviction is ever allowed, so waiting does not help."
-    )
-    fixes = [*_more_replicas(ledger, budget, instances), "set max_unavailable to 1"]
-    price = ", at the price of a short outage" if instances == 1 else ""
-    return message, sentence("; or ".join(fixes) + price)
-
-
-def _more_replicas(ledger: Ledger, budget: Budget, instances: int) -> Iterator[str]:
-    """The fewest further instances that give the budget slack, if there is room for them."""
-    cluster = ledger.cluster
-
-    def helps(more: int) -> bool:
-        expected = None if budget.expected is None else budget.expected + more
-        return _has_slack(budget._replace(expected=expected), instances + more)
-
-    more = next(filter(helps, range(1, _MOST_REPLICAS)), 0)
-    job = next((job for job in budget.jobs if cluster.jobs[job].on_drain == "move"), None)
-    if not more or job is None:
-        return
+    jobs = [cluster.jobs[job] for job in dict.fromkeys(budget.jobs)]
+    claims = [claim for job in jobs for claim in cluster.claims_of[job.id]]
+    leaving = sum(claim.phase == "terminating" for claim in claims)
+    missing = (budget.expected or 0) - (len(claims) - leaving) - sum(job.pending for job in jobs)
+    lacking = gauge.required + 1 - gauge.healthy
+    lacking -= sum(_is_starting(ledger, claim) for claim in claims)
+    # Some controllers make a successor only once its forerunner has gone.
+    lacking -= max(0, min(leaving, missing))
+    waiting = []
+    for job in jobs:
+        if cluster.pools and _is_recent(cluster, job.submitted):
+            lacking -= job.pending
+        else:
+            # No claim that was read has an empty agent, or this character in its id.
+            numbers = range(min(job.pending, _MOST_TO_PLACE))
+            waiting += [Claim(f"{job.id}\0{number}", job.id, "") for number in numbers]
+    if not 0 < lacking <= len(waiting):
+        return lacking <= 0
     with ledger.trial():
-        # No claim that was read has an empty agent, or this character in its id.
-        replicas = [Claim(f"{job}\0{number}", job, "") for number in range(more)]
-        packing = pack(ledger, replicas, Effort(_STEPS_PER_FIX))
-    if packing.verdict is Verdict.OK:
-        name = cluster.jobs[job].lasting_name
-        yield f"run {counted(more, 'more instance')} of {name}, for which there is room"
+        site = Site(ledger, Effort(0), True, list(ledger.nodes.values()))
+        return len(waiting) - len(first_fit(site, list(map(site.item, waiting)))) >= lacking
 
 
-def _not_now(ledger: Ledger, gauge: Gauge, held: Sequence[Claim], pending: int) -> tuple[str, str]:
-    cluster, budget = ledger.cluster, gauge.budget
-    if budget.stuck:
-        return f"The budget allows no eviction for now: {budget.stuck}.", "Check again shortly."
-    claims = _instances(cluster, budget.jobs)
-    unready = [f"{c.id} on {c.agent}" for c in claims if not is_available(c, ledger.nodes[c.agent])]
-    missing = (budget.expected or 0) - len(claims) - pending
-    causes = [f"{listed(unready)} {'is' if len(unready) == 1 else 'are'} not ready"] * bool(unready)
-    causes += [f"{counted(pending, 'instance is', 'instances are')} pending"] * bool(pending)
-    causes += [f"{counted(missing, 'instance is', 'instances are')} missing"] * (missing > 0)
-    message = (
-        f"The budget allows no eviction for now: {gauge.required:,} must stay healthy and"
-        f" {counted(gauge.healthy, 'is', 'are')}, because {'; '.join(causes)}."
-    )
-    fix = f"Get {counted(gauge.required + 1 - gauge.healthy, 'more instance')} healthy"
-    if not any(claim.healthy for claim in held):
-        fix += ", or set evict_unhealthy to always (unhealthyPodEvictionPolicy: AlwaysAllow)"
-    return message, f"{fix}."
+def _is_starting(ledger: Ledger, claim: Claim) -> bool:
+    node = ledger.nodes[claim.agent]
+    if is_available(claim, node) or claim.phase == "terminating" or node.state == "down":
+        return False
+    if claim.started is None:
+        return claim.phase == "starting"
+    return _is_recent(ledger.cluster, claim.started)
+
+
+def _is_recent(cluster: Cluster, time: Instant | None) -> bool:
+    return time is not None and cluster.now - time <= _TIME_TO_START
 
 
 def _overlap(cluster: Cluster, budgets: Sequence[str], claims: Sequence[Claim]) -> Finding:

@@ -66,4 +66,5 @@ def _queue_findings(document: Document) -> Iterator[Finding]:
     kinds = {CheckRule.INVALID_QUEUE: errors, CheckRule.SUSPICIOUS_QUEUE: warnings}
     for rule, problems in kinds.items():
         for kind, subject, message, fix, place in problems:
-            yield Finding(rule, subject, f"{message} ({kind}).", sentence(fix), place=place)
+            cause = f"{message} ({kind})" if rule is CheckRule.INVALID_QUEUE else message
+            yield Finding(rule, subject, f"{cause}.", sentence(fix), place=place)

@@ -9,27 +9,28 @@ from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import MACHINE
 from clusterctl.model.errors import InputError
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict, no_progress
-from clusterctl.placement.ledger import Ledger
-from clusterctl.planners.check import sizes, work
+from clusterctl.planners.check import amounts, workloads
 from clusterctl.planners.check.baselines import accept, compare
 from clusterctl.planners.check.budgets import BudgetFault, budget_faults
-from clusterctl.planners.check.drains import undrainable
 from clusterctl.planners.check.inputs import Inputs
+from clusterctl.planners.check.probes import Probe
 from clusterctl.planners.check.rules import SURVIVAL_RULES, CheckPolicy, CheckRule, Finding
-from clusterctl.planners.check.survival import Survival, survive
+from clusterctl.planners.check.survival.planner import Survival, survive
+from clusterctl.planners.check.undrainable import undrainable
 from clusterctl.planners.check.windows import blocked_windows
 
 _PLAIN_RULES: dict[CheckRule, Callable[[Cluster], Iterable[Finding]]] = {
-    CheckRule.OVER_COMMITTED: sizes.over_committed,
-    CheckRule.SUSPICIOUS_UNIT: sizes.suspicious_units,
-    CheckRule.EXCESS_GUARANTEES: sizes.excess_guarantees,
-    CheckRule.LOST_WORK: work.lost_work,
-    CheckRule.NEVER_FITS: work.never_fits,
-    CheckRule.UNMODELLED: work.unmodelled,
+    CheckRule.OVER_COMMITTED: amounts.over_committed,
+    CheckRule.SUSPICIOUS_UNIT: amounts.suspicious_units,
+    CheckRule.EXCESS_GUARANTEES: amounts.excess_guarantees,
+    CheckRule.LOST_WORK: workloads.lost_work,
+    CheckRule.NEVER_FITS: workloads.never_fits,
+    CheckRule.UNMODELLED: workloads.unmodelled,
 }
 _DRAIN_RULES = (
     CheckRule.UNDRAINABLE,
     CheckRule.BUDGET_NEVER_ALLOWS,
+    CheckRule.BUDGET_EXHAUSTED,
     CheckRule.OVERLAPPING_BUDGETS,
     CheckRule.NOT_READY,
     CheckRule.WINDOW_BLOCKED,
@@ -122,7 +123,7 @@ def _refuse_idle(policy: CheckPolicy, rules: Sequence[CheckRule], losses: int) -
 def _drain_findings(
     cluster: Cluster, policy: CheckPolicy, effort: int, progress: Progress
 ) -> Iterator[Finding]:
-    faults = list(budget_faults(Ledger(cluster)))
+    faults = list(budget_faults(Probe(cluster, effort).drainer)) if cluster.budgets else []
     for finding, _ in faults:
         # If only `undrainable` was chosen, a machine that a budget blocks must still be found.
         lasting = finding.machines and finding.rule is not CheckRule.NOT_READY

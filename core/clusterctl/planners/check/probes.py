@@ -39,8 +39,3 @@ class Probe:
     def plan(self, machines: Sequence[str]) -> DrainResult:
         """The full answer, as `drain` gives it. It reads the whole cluster again."""
         return plan_drain(self.cluster, machines, _POLICY, effort=self._effort)
-
-
-def for_check(fix: str) -> str:
-    """A fix of `drain`, saying whose flags it means."""
-    return fix.replace("pass --", "drain with --").replace("Pass --", "Drain with --")

@@ -19,14 +19,9 @@ from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.peers import AntiAffinity, EvenSpread, MaxPer
 from clusterctl.placement.shapes import Shape
-from clusterctl.planners.check.clans import (
-    Clan,
-    clans,
-    own_needs,
-    peer_keys,
-    without_peers,
-)
+from clusterctl.planners.check.clans import Clan, clans, peer_keys
 from clusterctl.planners.check.domains import Domain, demand, orphans
+from clusterctl.planners.check.needs import own_needs, without_peers
 
 _WHOLE = 1 << 20
 """Shares are integers on this scale, rounded down."""

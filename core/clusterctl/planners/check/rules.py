@@ -15,6 +15,7 @@ class CheckRule(StrEnum):
 
     UNDRAINABLE = "undrainable"
     BUDGET_NEVER_ALLOWS = "budget-never-allows"
+    BUDGET_EXHAUSTED = "budget-exhausted"
     OVERLAPPING_BUDGETS = "overlapping-budgets"
     OVER_COMMITTED = "over-committed"
     WINDOW_BLOCKED = "window-blocked"
@@ -43,6 +44,7 @@ ERRORS = frozenset(
     {
         CheckRule.UNDRAINABLE,
         CheckRule.BUDGET_NEVER_ALLOWS,
+        CheckRule.BUDGET_EXHAUSTED,
         CheckRule.OVERLAPPING_BUDGETS,
         CheckRule.OVER_COMMITTED,
         CheckRule.WINDOW_BLOCKED,

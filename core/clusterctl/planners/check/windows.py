@@ -6,7 +6,7 @@ from clusterctl.model.cluster import Cluster
 from clusterctl.model.maintenance import Window
 from clusterctl.model.verdicts import Progress, Verdict
 from clusterctl.model.words import listed
-from clusterctl.planners.check.probes import Probe, for_check
+from clusterctl.planners.check.probes import Probe
 from clusterctl.planners.check.rules import CheckRule, Finding
 from clusterctl.planners.drain.holds import holds
 
@@ -25,7 +25,7 @@ def blocked_windows(cluster: Cluster, effort: int, progress: Progress) -> Iterat
         progress("trying each window", done, len(windows))
         if finding := _judged(probe, [window]):
             yield finding
-        if finding is None or finding.undecided:
+        if finding is None or finding.undecided or finding.rule is CheckRule.NOT_READY:
             fine.append(window)
     groups = {
         tuple(w.id for w in group): group for w in fine if (group := _open_with(cluster, w, fine))
@@ -50,16 +50,18 @@ def _judged(probe: Probe, windows: Sequence[Window]) -> Finding | None:
     result = probe.plan(machines)
     if result.verdict is Verdict.OK:
         return None
-    names, undecided = sorted(window.id for window in windows), result.verdict is Verdict.UNDECIDED
+    passes = {blocker.rule for blocker in result.blockers} == {"terminating"}
+    undecided = result.verdict is Verdict.UNDECIDED and not passes
+    names = sorted(window.id for window in windows)
     overlap = f"The windows {listed(names)} overlap. " * (len(names) > 1)
     verb = "may not be able to go down" if undecided else "cannot go down"
-    verb += " together" * (len(machines) > 1)
+    verb += " together" * (len(machines) > 1) + " yet" * passes
     blockers = result.blockers[:_MOST_BLOCKERS]
     causes = " ".join(f"{each.subject} ({each.rule}): {each.message}" for each in blockers)
-    fixes = ["Move the windows apart."] * (len(names) > 1 and not undecided)
-    fixes += [for_check(blocker.fix) for blocker in blockers[:1]]
+    fixes = ["Move the windows apart."] * (len(names) > 1 and result.verdict is Verdict.FAIL)
+    fixes += [blocker.fix for blocker in blockers[:1]]
     return Finding(
-        CheckRule.WINDOW_BLOCKED,
+        CheckRule.NOT_READY if passes else CheckRule.WINDOW_BLOCKED,
         " + ".join(names),
         f"{overlap}{listed(machines)} {verb}. {causes}",
         " Or: ".join(fixes),

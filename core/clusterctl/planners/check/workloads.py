@@ -11,15 +11,18 @@ from clusterctl.model.words import counted, listed
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.reasons import Rule
 from clusterctl.placement.survey import Survey, survey
-from clusterctl.planners.check.budgets import workloads
-from clusterctl.planners.check.clans import own_needs
+from clusterctl.planners.check.needs import own_needs
 from clusterctl.planners.check.rules import CheckRule, Finding
 from clusterctl.planners.timing.stopping import stop_of
 
 _BATCH = "batch work"
 
 
-def by_workload(jobs: Iterable[Job]) -> dict[str, list[Job]]:
+def workloads(cluster: Cluster, jobs: Iterable[str]) -> list[str]:
+    return sorted({cluster.jobs[job].lasting_name for job in jobs})
+
+
+def _by_workload(jobs: Iterable[Job]) -> dict[str, list[Job]]:
     groups: dict[str, list[Job]] = {}
     for job in jobs:
         groups.setdefault(job.lasting_name, []).append(job)
@@ -28,7 +31,7 @@ def by_workload(jobs: Iterable[Job]) -> dict[str, list[Job]]:
 
 def lost_work(cluster: Cluster) -> Iterator[Finding]:
     batch = []
-    for name, jobs in by_workload(filter(_harm, cluster.jobs.values())).items():
+    for name, jobs in _by_workload(filter(_harm, cluster.jobs.values())).items():
         if claims := _running(cluster, jobs):
             harm, fix = _harm(jobs[0]) or ("", "")
             message = f"A drain would {harm}: {_where(claims)}."
@@ -82,7 +85,7 @@ def never_fits(cluster: Cluster) -> Iterator[Finding]:
         return
     ledger = Ledger(_emptied(cluster))
     surveys: dict[Hashable, Survey | None] = {}
-    for name, jobs in by_workload(waiting).items():
+    for name, jobs in _by_workload(waiting).items():
         for job in jobs:
             shape = ledger.shape(job.id)
             needs = own_needs(shape) if len(ledger.checks(shape)) == 2 else job.id
@@ -126,7 +129,7 @@ def unmodelled(cluster: Cluster) -> Iterator[Finding]:
     for claim in cluster.claims.values():
         if claim.unmodelled:
             rules_of[claim.job].update(dict.fromkeys(claim.unmodelled))
-    for name, jobs in by_workload(j for j in cluster.jobs.values() if rules_of[j.id]).items():
+    for name, jobs in _by_workload(j for j in cluster.jobs.values() if rules_of[j.id]).items():
         rules = {rule.removeprefix(OWN_RULE).strip() for job in jobs for rule in rules_of[job.id]}
         message = f"Where it fits is unknown, because of: {listed(sorted(rules))}."
         yield Finding(CheckRule.UNMODELLED, name, message, fix, ("jobs", jobs[0].id))

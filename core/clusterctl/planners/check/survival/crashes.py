@@ -13,7 +13,7 @@ from clusterctl.placement.packing import Packing, pack
 from clusterctl.placement.packing.greedy import first_fit
 from clusterctl.placement.packing.site import Site
 from clusterctl.planners.check.domains import Domain, orphans
-from clusterctl.planners.check.reserve import Reserve
+from clusterctl.planners.check.survival.pools import Reserve
 from clusterctl.planners.growth import copy_machine
 
 _STEPS_PER_MACHINE = 20

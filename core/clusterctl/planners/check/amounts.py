@@ -11,7 +11,7 @@ from clusterctl.planners.allocate.guarantees import overpromised
 from clusterctl.planners.check.rules import CheckRule, Finding, sentence
 
 
-def likeness(agent: Agent) -> str:
+def _likeness(agent: Agent) -> str:
     """What stays the same when an agent is replaced."""
     return show(agent.resources)
 
@@ -25,7 +25,7 @@ def over_committed(cluster: Cluster) -> Iterator[Finding]:
             f" {show({resource: used[resource] for resource in over})}, and it has {has}."
         )
         fix = f"Move or shrink claims to free {show(over)}, or correct the agent's resources."
-        like = f"{likeness(agent)}; short of {listed(in_order(over))}"
+        like = f"{_likeness(agent)}; short of {listed(in_order(over))}"
         yield Finding(CheckRule.OVER_COMMITTED, name, message, fix, ("agents", name), like=like)
 
 
@@ -35,7 +35,7 @@ def suspicious_units(cluster: Cluster) -> Iterator[Finding]:
     for section, notice in odd_amounts(cluster):
         subject, like = notice.subject, None
         if section == "agents":
-            like = likeness(cluster.agents[subject])
+            like = _likeness(cluster.agents[subject])
         else:
             job = cluster.claims[subject].job if section == "claims" else subject
             subject = cluster.jobs[job].lasting_name

@@ -1,6 +1,7 @@
 """Machines that cannot be drained, grouped by cause."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from clusterctl.model.cluster import Cluster
@@ -9,12 +10,12 @@ from clusterctl.model.jobs import Claim
 from clusterctl.model.verdicts import DEFAULT_EFFORT, Progress, Verdict
 from clusterctl.placement.nodes import Node
 from clusterctl.placement.reasons import Rule
-from clusterctl.planners.check.budgets import workloads
-from clusterctl.planners.check.clans import is_cornered
 from clusterctl.planners.check.domains import domains
-from clusterctl.planners.check.probes import Probe, for_check
+from clusterctl.planners.check.needs import is_cornered
+from clusterctl.planners.check.probes import Probe
 from clusterctl.planners.check.refuges import hard_jobs
 from clusterctl.planners.check.rules import CheckRule, Finding
+from clusterctl.planners.check.workloads import workloads
 from clusterctl.planners.drain.blockers import has_doubts, optimistic
 from clusterctl.planners.drain.diagnosis import Shortage, shortages
 from clusterctl.planners.drain.hold_blockers import hold_blocker
@@ -60,7 +61,6 @@ class _Rounds:
     def __init__(self, cluster: Cluster, effort: int) -> None:
         self._cluster, self._probe = cluster, Probe(cluster, effort)
         self._drainer = self._probe.drainer
-        self._leaving = [c.id for c in self._cluster.claims.values() if c.phase == "terminating"]
         self._surveys = max(40, _AGENTS_TO_SURVEY // len(self._cluster.agents))
         self._patience = max(effort, DEFAULT_EFFORT)
         """Steps for the machines that are not fine. Each of their claims asks every agent."""
@@ -95,7 +95,7 @@ class _Rounds:
         if attempt.verdict is Verdict.OK:
             return
         self._patience -= len(attempt.stranded) * len(self._cluster.agents) // 4
-        if self._leaving and self._drains_once_settled(machine):
+        if self._drains_once_settled(machine):
             self._note(_WAITING_FOR_ROOM, machine)
         elif attempt.verdict is Verdict.UNDECIDED:
             self._note(
@@ -108,10 +108,11 @@ class _Rounds:
         self._plain.setdefault((finding.rule, finding.subject), (finding, []))[1].append(machine)
 
     def _drains_once_settled(self, machine: str) -> bool:
+        stopping = self._drainer.stopping([machine])
         with self._drainer.ledger.trial():
-            for name in self._leaving:
-                self._drainer.ledger.evict(name)
-            return self._probe.room([machine]).verdict is Verdict.OK
+            for claim in stopping:
+                self._drainer.ledger.evict(claim.id)
+            return bool(stopping) and self._probe.room([machine]).verdict is Verdict.OK
 
     def _blame(self, machine: str, attempt: Attempt) -> None:
         names = workloads(self._cluster, (claim.job for claim in attempt.stranded))
@@ -134,8 +135,13 @@ class _Rounds:
             self._note(_OUT_OF_EFFORT, machine)
         return verdict is Verdict.FAIL
 
+    @contextmanager
+    def _explaining(self, machine: str) -> Iterator[None]:
+        with optimistic(self._drainer, [machine]), self._drainer.effort.granted(_STEPS_TO_EXPLAIN):
+            yield
+
     def _diagnose(self, machine: str) -> list[str]:
-        with optimistic(self._drainer), self._drainer.effort.granted(_STEPS_TO_EXPLAIN):
+        with self._explaining(machine):
             found = shortages(self._drainer, [machine], Verdict.FAIL)
         self._surveys -= len(found)
         names = [self._subject(shortage) for shortage in found]
@@ -179,14 +185,15 @@ class _Rounds:
         for number, (name, cause) in enumerate(self._causes.items()):
             fix = f"`clusterctl drain {cause.machine}` tries fixes for it."
             if number < _MOST_FIXES:
-                with optimistic(self._drainer), self._drainer.effort.granted(_STEPS_TO_EXPLAIN):
+                with self._explaining(cause.machine):
                     fix = Remedies(self._drainer, [cause.machine], cause.others).fix(cause.shortage)
+                fix += f" Only {cause.machine} was tried." * (len(cause.machines) > 1)
             claims = cause.shortage.claims
             yield Finding(
                 CheckRule.UNDRAINABLE,
                 name,
                 f"On {cause.machine}: {cause.shortage.message}",
-                for_check(fix),
+                fix,
                 ("jobs", claims[0].job) if claims else None,
                 tuple(sorted(cause.machines)),
             )

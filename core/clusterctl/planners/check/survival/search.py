@@ -13,10 +13,10 @@ from clusterctl.model.cluster import Cluster
 from clusterctl.model.verdicts import Effort, Progress, Verdict, no_progress
 from clusterctl.model.words import counted
 from clusterctl.placement.ledger import Ledger
-from clusterctl.planners.check.alike import alike
-from clusterctl.planners.check.crashes import Crash, Crashes
 from clusterctl.planners.check.domains import Domain, domains
 from clusterctl.planners.check.refuges import hard_jobs
+from clusterctl.planners.check.survival.crashes import Crash, Crashes
+from clusterctl.planners.check.survival.symmetry import alike
 from clusterctl.planners.growth import copy_machine
 
 _FEW_LOSSES = 10

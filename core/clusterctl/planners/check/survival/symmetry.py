@@ -7,8 +7,10 @@ from clusterctl.model.jobs import Claim
 from clusterctl.model.resources import PORTS
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.nodes import Node
-from clusterctl.planners.check.clans import own_needs, peer_keys, peer_terms, selected_keys
+from clusterctl.placement.peers import label_keys
+from clusterctl.planners.check.clans import peer_keys, peer_terms
 from clusterctl.planners.check.domains import Domain
+from clusterctl.planners.check.needs import own_needs
 
 
 def alike(
@@ -38,7 +40,7 @@ class _Looks:
         self._counted = peer_keys(ledger.jobs[job] for job in jobs)
         # A host name tells no two machines apart, unless a selector asks for it.
         self._valued = {key for key in self._counted if not ledger.tallies.is_local(key)}
-        self._valued.update(selected_keys(moving))
+        self._valued.update(*(label_keys(shape, ()) for shape in moving))
         self._related = {
             other
             for job in map(ledger.jobs.__getitem__, jobs)

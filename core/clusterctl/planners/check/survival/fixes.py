@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
 
-from clusterctl.model.agents import Agent
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.constraints import MACHINE
 from clusterctl.model.jobs import Job
@@ -14,12 +13,15 @@ from clusterctl.model.resources import show, total
 from clusterctl.model.verdicts import Effort, Progress
 from clusterctl.model.words import counted, listed
 from clusterctl.placement.nodes import Node
-from clusterctl.planners.check.clans import noticed_keys
-from clusterctl.planners.check.crashes import Crash, Crashes
+from clusterctl.placement.peers import label_keys
+from clusterctl.placement.reasons import Rule
 from clusterctl.planners.check.domains import demand
-from clusterctl.planners.check.losses import Losses
 from clusterctl.planners.check.rules import sentence
-from clusterctl.planners.growth import distinct, with_machines
+from clusterctl.planners.check.survival.crashes import Crash, Crashes
+from clusterctl.planners.check.survival.search import Losses
+from clusterctl.planners.drain.adding import kinds_for
+from clusterctl.planners.drain.remedies import SOFTER, milder_spreads
+from clusterctl.planners.growth import with_machines
 
 _ZONE_LABELS = ("zone", "topology.kubernetes.io/zone")
 _ON_TRIAL = "\0"
@@ -151,20 +153,21 @@ class Reinforcer:
 
     def _kinds(self, search: Losses, crash: Crash) -> list[str]:
         """One machine of each kind that the stranded claims can tell apart, the smallest first."""
-        ledger, machines = search.crashes.ledger, self._cluster.machines
+        ledger, machines = search.crashes.ledger, list(self._cluster.machines)
         shapes = {ledger.shape_of(claim) for claim in crash.stranded}
-        keys = frozenset(noticed_keys(shapes) | {self._by})
+        keys = frozenset({self._by}).union(*(label_keys(s, ledger.checks(s)) for s in shapes))
         self._shown |= {key for key in keys if not ledger.tallies.is_local(key)}
         if keys not in self._distinct:
-            self._distinct[keys] = distinct(self._cluster, machines, keys)
+            self._distinct[keys] = kinds_for(ledger, crash.stranded, machines, [self._by])
 
         def suits(machine: str) -> bool:
             with ledger.trial():
                 new = search.crashes.add(Addition(_ON_TRIAL, machine), crash.lost)
                 return any(ledger.eligible(shape, node) for node in new for shape in shapes)
 
-        kinds = islice(filter(suits, self._distinct[keys]), _MOST_KINDS)
-        return sorted(kinds, key=lambda name: sorted(_size(machines[name]).items()))
+        kinds = list(filter(suits, self._distinct[keys]))
+        # Of very many, an even sample has some of every size.
+        return kinds[:: 1 + len(kinds) // _MOST_KINDS]
 
     # Words
 
@@ -182,7 +185,7 @@ class Reinforcer:
     def _describe(self, machine: str) -> str:
         agents = self._cluster.machines[machine]
         labels = [f"{k}={v}" for k, v in sorted(agents[0].labels.items()) if k in self._shown]
-        return f"{machine} ({'; '.join([show(_size(agents)), *labels])})"
+        return f"{machine} ({'; '.join([show(total(a.resources for a in agents)), *labels])})"
 
     def _looser(self, workload: str) -> Iterator[str]:
         """The mildest change to the workload's own rules after which it is never stranded."""
@@ -200,27 +203,21 @@ class Reinforcer:
 
 
 def _loosenings(job: Job) -> Iterator[tuple[str, Job]]:
-    name = job.lasting_name
+    """Changes to a job's own rules, the mildest first, in the words of `drain`."""
     if job.spread:
-        honouring = tuple(rule._replace(honor_taints=True) for rule in job.spread)
-        words = f"set honor_taints (nodeTaintsPolicy: Honor) in the spread of {name}"
-        yield words, job._replace(spread=honouring)
-        wider = tuple(rule._replace(max_skew=rule.max_skew + 1) for rule in job.spread)
-        yield f"raise the max_skew of {name} by 1", job._replace(spread=wider)
+        yield from ((text, job._replace(spread=s)) for text, s in milder_spreads(job).items())
     for key, most in job.max_per.items():
-        words = f"allow {most + 1} instances of {name} per {key}"
-        yield words, job._replace(max_per={**job.max_per, key: most + 1})
+        text = f"raise its max_per to {most + 1} per {key}"
+        yield text, job._replace(max_per={**job.max_per, key: most + 1})
     softer = {
-        "spread": job._replace(spread=()),
-        "anti_affinity": job._replace(anti_affinity=()),
-        "affinity": job._replace(affinity=()),
-        "where": job._replace(where=()),
-        "require": job._replace(require={}),
+        Rule.SPREAD: job._replace(spread=()),
+        Rule.ANTI_AFFINITY: job._replace(anti_affinity=()),
+        Rule.AFFINITY: job._replace(affinity=()),
     }
-    for field, changed in softer.items():
-        if getattr(job, field):
-            yield f"drop the `{field}` of {name}, or make it a soft rule", changed
-
-
-def _size(agents: Sequence[Agent]) -> dict[str, int]:
-    return total(agent.resources for agent in agents)
+    for rule, changed in softer.items():
+        if changed != job:
+            yield SOFTER[rule][1].format(owners=job.lasting_name), changed
+    if job.where:
+        yield "drop its `where`, or make it a soft rule", job._replace(where=())
+    if job.require:
+        yield "drop its `require`, or make it a soft rule", job._replace(require={})

@@ -15,13 +15,13 @@ from clusterctl.model.words import counted, listed
 from clusterctl.placement.budgets import Budgets, is_available
 from clusterctl.placement.ledger import Ledger
 from clusterctl.placement.survey import Survey, survey
-from clusterctl.planners.check.budgets import workloads
-from clusterctl.planners.check.clans import is_cornered
-from clusterctl.planners.check.crashes import Crash
 from clusterctl.planners.check.domains import Domain, demand, orphans
-from clusterctl.planners.check.losses import Losses
-from clusterctl.planners.check.reinforce import Reinforcer
+from clusterctl.planners.check.needs import is_cornered
 from clusterctl.planners.check.rules import CheckRule, Finding
+from clusterctl.planners.check.survival.crashes import Crash
+from clusterctl.planners.check.survival.fixes import Reinforcer
+from clusterctl.planners.check.survival.search import Losses
+from clusterctl.planners.check.workloads import workloads
 
 _MOST_CAUSES = 50
 

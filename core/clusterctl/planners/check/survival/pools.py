@@ -6,7 +6,7 @@ from itertools import chain, combinations_with_replacement
 
 from clusterctl.model.plans import Addition
 from clusterctl.placement.ledger import Ledger
-from clusterctl.planners.check.clans import noticed_keys
+from clusterctl.placement.peers import label_keys
 from clusterctl.planners.growth import additions, copy_machine, distinct, headroom, pool_members
 
 Choice = tuple[Addition, ...]
@@ -27,7 +27,8 @@ class Reserve:
         if not (cluster.pools and jobs):
             return
         shapes = [ledger.shape_of(claim) for claim, _ in ledger.tallies.placed(jobs)]
-        keys, named = noticed_keys(shapes) | {by}, Counter[str]()
+        keys = {by}.union(*(label_keys(shape, ledger.checks(shape)) for shape in set(shapes)))
+        named = Counter[str]()
         for pool in cluster.pools.values():
             if room := min(headroom(cluster, pool), len(shapes)):
                 self._pools.append([])

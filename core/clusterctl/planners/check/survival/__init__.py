@@ -1,0 +1,1 @@
+"""`check --survive`: whether every claim finds a place after any loss."""
