@@ -27,6 +27,7 @@ from clusterctl_cli.emitting import emit
 from clusterctl_cli.invocation import Invocation
 from clusterctl_cli.saving import load_plan, save_plan
 from clusterctl_cli.views.drain_answer import Answer
+from clusterctl_cli.views.warnings import warn_beside_data
 
 
 @click.command()
@@ -149,6 +150,7 @@ def _deliver(run: Invocation, answer: Answer, tool: str | None, plan_file: str |
         run.warn([*emitted.notices, *[skipped] * bool(result.blocked), *result.warnings])
         run.print(emitted.text)
     else:
+        warn_beside_data(run, result.warnings)
         # With --emit, stdout may be piped to a shell, which must not get the reasons.
         with redirect_stdout(sys.stderr if tool else sys.stdout):
             run.show(answer.document, answer.show)

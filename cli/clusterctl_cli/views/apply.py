@@ -12,8 +12,7 @@ from clusterctl.planners.saved.resuming import drain_plan_of
 from clusterctl.planners.saved.slots import AppliedSlots
 from clusterctl_cli.screen import MOST_ROWS, Screen
 from clusterctl_cli.views.drain import show_moves, show_waves, wave_document
-
-_MOST_WARNINGS = 10
+from clusterctl_cli.views.warnings import show_warnings
 
 
 def _document(record: SavedPlan, same: bool, result: Applied | AppliedSlots) -> dict[str, Any]:
@@ -68,11 +67,7 @@ def show_drain(
     if any(wave.machines for wave in result.waves.values()):
         show_waves(screen, result.waves)
     show_moves(screen, cluster, result.waves)
-    if messages := list(dict.fromkeys(notice.message for notice in result.warnings)):
-        screen.heading("Warnings")
-        for message in messages[:_MOST_WARNINGS]:
-            screen.bullet(message)
-        screen.more(len(messages) - _MOST_WARNINGS)
+    show_warnings(screen, list(dict.fromkeys(result.warnings)))
 
 
 def show_preempt(screen: Screen, record: SavedPlan, same: bool, result: AppliedSlots) -> None:
