@@ -127,3 +127,13 @@ def test_a_large_spread_that_a_drained_zone_holds_down_is_proved_impossible():
     snapshot = text({"agents": agents, "jobs": jobs, "claims": claims})
     assert ask(snapshot, "drain", "-l", "zone=c")["verdict"] == "fail"
     assert ask(snapshot, "drain", "c1", "c2", "a1")["verdict"] == "ok"
+
+
+def test_the_first_wave_is_no_wider_than_it_must_be():
+    # Seven machines need three waves of three, so only one machine's claim need move twice.
+    agents = [{"id": f"m{n}", "resources": {"cpus": 2}} for n in range(7)]
+    claims = [{"id": f"c{n}", "job": "web", "agent": f"m{n}"} for n in range(7)]
+    jobs = [{"id": "web", "resources": {"cpus": 0.5}}]
+    cluster = loads(text({"agents": agents, "jobs": jobs, "claims": claims})).cluster
+    result = plan_drain(cluster, cluster.machines, DrainPolicy(rolling=True, max_down=Portion(3)))
+    assert (len(result.plan.waves), len(list(result.moves()))) == (3, 8)

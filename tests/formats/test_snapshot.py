@@ -199,3 +199,17 @@ def test_damaged_snapshots_give_a_result_or_exit_2():
         damaged = EVERYTHING[:at] + rng.choice(tokens) + EVERYTHING[at + rng.randrange(4) :]
         statuses.add(run("status", "-f", "-", "-o", "json", stdin=damaged).status)
     assert statuses == {0, 2}
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ("anti_affinity: {per: zoen}", "did you mean 'zone'"),
+        ("resources: {cpus: 500M}", "in lower case"),
+        ("resources: {mem: 8000000000}", "a bare number is MiB"),
+        ("resources: {cpu: 1}", "was `cpus` meant"),
+    ],
+)
+def test_likely_slips_get_a_warning(job, words):
+    (notice,) = loads(BASE, f"jobs: [{{id: new, {job}}}]").notices
+    assert words in notice.message

@@ -65,7 +65,7 @@ def _describe(kind: Kind, definitions: dict[str, Any]) -> dict[str, Any]:
     if isinstance(kind, ListOf):
         item = _describe(kind.item, definitions)
         many = {"type": "array", "items": item}
-        return {"anyOf": [many, item]} if isinstance(kind.item, Scalar) else many
+        return {"anyOf": [many, item]} if kind.item not in TABLES.values() else many
     if isinstance(kind, Record):
         fields = {field.name: field.kind for field in kind.fields}
         required = [f.name for f in kind.fields if f.default is REQUIRED and not f.same_as]

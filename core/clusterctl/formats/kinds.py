@@ -50,7 +50,8 @@ class Scalar(Kind):
 
     def read(self, event: Event, stream: Stream, name: str) -> Any:
         if type(event) is not ScalarEvent:
-            raise stream.error(event, f"{name} must be a single value, not a list or mapping")
+            cause = f"{name}: expected plain text or a number here, not a list or mapping"
+            raise stream.error(event, cause, self.json_schema.get("description"))
         try:
             return self.parse(event.value)
         except ValueError as error:
@@ -61,13 +62,14 @@ class Scalar(Kind):
 
 
 class ListOf(Kind):
-    """A list. A single scalar counts as a list of one."""
+    """A list. A single value counts as a list of one."""
 
     def __init__(self, item: Kind) -> None:
         self.item = item
 
     def read(self, event: Event, stream: Stream, name: str) -> tuple[Any, ...]:
-        if type(event) is ScalarEvent and isinstance(self.item, Scalar):
+        alone = ScalarEvent if isinstance(self.item, Scalar) else MappingStartEvent
+        if type(event) is alone:
             return (self.item.read(event, stream, name),)
         return tuple(self.item.read(item, stream, name) for item in items(event, stream, name))
 
@@ -160,7 +162,7 @@ class Record(Kind):
         """The values, with defaults filled in, and a bit for each field that was given."""
         if type(start) is not MappingStartEvent:
             example = ", ".join(f"{field.name}: ..." for field in self.fields[:2])
-            raise stream.error(start, f"each {self.noun} must be a mapping, as in {{{example}}}")
+            raise stream.error(start, f"this must be a mapping, as in {{{example}}}")
         values, given, next_event, slots = self._defaults.copy(), 0, stream.next, self._slots
         while type(key := next_event()) is ScalarEvent:
             event = next_event()

@@ -12,7 +12,13 @@ from clusterctl.formats.files import read_file
 from clusterctl.formats.schedule import check_schedule
 from clusterctl.formats.snapshot import TABLES, Layers, Places
 from clusterctl.formats.text import decode
-from clusterctl.formats.validation import check_references, empty_pools, odd_amounts, overcommitment
+from clusterctl.formats.validation import (
+    check_references,
+    empty_pools,
+    odd_amounts,
+    overcommitment,
+    unknown_domains,
+)
 from clusterctl.model.cluster import Cluster
 from clusterctl.model.errors import InputError, Notice, Place
 
@@ -64,6 +70,7 @@ def load_documents(documents: Sequence[Document], options: ImportOptions | None 
         check_references(cluster, layers.places)
         notices += [*overcommitment(cluster), *(notice for _, notice in odd_amounts(cluster))]
         notices += [*check_schedule(cluster, layers.places), *empty_pools(cluster)]
+        notices += unknown_domains(cluster)
         kinds.update(name for name in TABLES if getattr(cluster, name))
         return Loaded(cluster, tuple(notices), layers.places, frozenset(kinds))
 

@@ -103,7 +103,8 @@ def kind_of(annotation: Any) -> Kind:
     if origin is Mapping:
         return MapOf(kind_of(arguments[1]))
     if hasattr(annotation, "parse"):
-        return Scalar(annotation.parse, _number_or_text, {"type": ["string", "integer"]})
+        form = {"type": ["string", "integer"], "description": annotation.__doc__}
+        return Scalar(annotation.parse, _number_or_text, form)
     return _KINDS.get(annotation) or record_of(annotation)
 
 

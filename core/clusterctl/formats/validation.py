@@ -8,13 +8,15 @@ from typing import Any
 from clusterctl.formats.kinds import Kind, ListOf, Record, Scalar
 from clusterctl.formats.snapshot import SECTIONS, TABLES, Places
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.constraints import MACHINE, Peers, Spread
 from clusterctl.model.errors import InputError, Notice, suggest
 from clusterctl.model.fields import Resources
-from clusterctl.model.resources import GIB, KIB, show, show_amount
+from clusterctl.model.resources import GIB, KIB, UNIT, show, show_amount
 from clusterctl.model.roles import lineage
 from clusterctl.model.words import counted, listed
 
 _MOST_MEMORY = 64 * 1024 * GIB
+_MOST_CPUS = 100_000 * UNIT
 _MISNAMED = {"cpu": "cpus", "memory": "mem", "gpu": "gpus"}
 
 
@@ -76,20 +78,39 @@ def odd_amounts(cluster: Cluster) -> Iterator[tuple[str, Notice]]:
         *(("claim", c.id, c.resources) for c in cluster.claims.values() if c.resources),
     ]
     for noun, name, resources in sized:
-        mem = resources.get("mem", 0)
-        if 0 < mem < 64 * KIB:
-            advice = "`m` means thousandths of a byte; was Mi or M meant?"
-        elif mem > _MOST_MEMORY:
-            advice = "check the unit (in a snapshot, a bare number is MiB)"
-        else:
-            continue
-        message = f"{noun} {name} has {show_amount('mem', mem)} of mem: {advice}"
-        yield f"{noun}s", Notice("suspicious-unit", name, message)
+        for resource, advice in _oddities(resources):
+            amount = show_amount(resource, resources[resource])
+            message = f"{noun} {name} has {amount} of {resource}: {advice}"
+            yield f"{noun}s", Notice("suspicious-unit", name, message)
     for wrong, right in _MISNAMED.items():
         if misnamed := next((each for each in sized if wrong in each[2]), None):
             noun, name, _ = misnamed
             message = f"{noun} {name} has `{wrong}`, a resource of its own; was `{right}` meant?"
             yield f"{noun}s", Notice("suspicious-unit", name, message)
+
+
+def _oddities(resources: Resources) -> Iterator[tuple[str, str]]:
+    if 0 < (mem := resources.get("mem", 0)) < 64 * KIB:
+        yield "mem", "`m` means thousandths of a byte; was Mi or M meant?"
+    elif mem > _MOST_MEMORY:
+        yield "mem", "check the unit (in a snapshot, a bare number is MiB)"
+    if resources.get("cpus", 0) > _MOST_CPUS:
+        yield "cpus", "check the unit (thousandths are `m`, in lower case)"
+
+
+def unknown_domains(cluster: Cluster) -> Iterator[Notice]:
+    """A rule by a label that no agent has binds nothing or everything, and is likely a typo."""
+    users: dict[str, str] = {}
+    for job in cluster.jobs.values():
+        rules: tuple[Peers | Spread, ...] = (*job.affinity, *job.anti_affinity, *job.spread)
+        for key in (*job.max_per, *(rule.per for rule in rules)):
+            users.setdefault(key, job.id)
+    known = {MACHINE}.union(*(agent.labels for agent in cluster.agents.values()))
+    for key in sorted(users.keys() - known) if cluster.agents else ():
+        message = f"{users[key]} counts by {key!r}, a label that no agent has"
+        yield Notice(
+            "unknown-label", users[key], "; ".join(filter(None, [message, suggest(key, known)]))
+        )
 
 
 def empty_pools(cluster: Cluster) -> Iterator[Notice]:

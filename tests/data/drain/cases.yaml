@@ -489,3 +489,19 @@ placeholders yield wherever that saves a wave:
 a pool gives a machine for the claim that a scheduler would strand:
   snapshot: {<<: *spoil, scheduler: kubernetes, pools: [{id: all, select: machine, max: 4}]}
   asks: [{drain: ash, verdict: ok, added: [all]}]
+
+a rival that is placed already costs a scheduler nothing:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: a, resources: {cpus: 4}}
+      - {id: b, resources: {cpus: 3}}
+      - {id: c, resources: {cpus: 16}}
+    jobs:
+      - {id: db, resources: {cpus: 3}, anti_affinity: [{per: machine}]}
+      - {id: web, resources: {cpus: 1}}
+    claims:
+      - {id: db0, job: db, agent: a}
+      - {id: web0, job: web, agent: a}
+      - {id: db1, job: db, agent: c}
+  asks: [{drain: a, verdict: undecided, robust: false}]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from heapq import nlargest
 
 from clusterctl.placement.packing.bounds import volume
-from clusterctl.placement.packing.site import Item, Site, size_class
+from clusterctl.placement.packing.site import Candidates, Item, Site, size_class
 from clusterctl.placement.shapes import Shape
 
 
@@ -52,6 +52,16 @@ def first_fit(site: Site, items: Sequence[Item]) -> list[Item]:
         else:
             stranded.append(item)
     return stranded
+
+
+def fitting_nowhere(site: Site, items: Sequence[Item]) -> list[Item]:
+    """The items that no agent takes even before any is placed, and that no placing could help."""
+    plain = [item for item in items if not item.shape.is_ordered]
+    stranded = first_fit(site, plain)
+    site.clear(plain)
+    with site.effort.granted(0):
+        candidates = Candidates(site, stranded).of
+    return [item for item in plain if not candidates.get(item.shape, True)]
 
 
 def transplant(site: Site, items: Sequence[Item]) -> list[Item]:

@@ -144,13 +144,15 @@ def explain_each(
             for blocker in found or [not_robust(drainer, wave, stress(drainer, wave))]:
                 blockers.setdefault(blocker[:2], blocker)
                 victims.setdefault(blocker[:2], []).append(machine)
-    return [_naming(blocker, victims[key]) for key, blocker in blockers.items()]
+    partial = len(blocked) > _MOST_EXPLAINED
+    return [_naming(blocker, victims[key], partial) for key, blocker in blockers.items()]
 
 
-def _naming(blocker: Blocker, machines: list[str]) -> Blocker:
+def _naming(blocker: Blocker, machines: list[str], partial: bool) -> Blocker:
     first, *others = machines
     message = f"On {first}: {blocker.message}"
     if not others:
         return blocker._replace(message=message)
     fix = f"For {first}: {blocker.fix} The others may need their own."
-    return blocker._replace(message=f"{message} It also blocks {listed(others)}.", fix=fix)
+    also = f"It also blocks {'at least ' * partial}{listed(others)}."
+    return blocker._replace(message=f"{message} {also}", fix=fix)

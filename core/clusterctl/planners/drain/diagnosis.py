@@ -9,8 +9,8 @@ from clusterctl.model.plans import Fate
 from clusterctl.model.resources import excess, show, total
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
-from clusterctl.placement.packing.greedy import first_fit
-from clusterctl.placement.packing.site import Candidates, Item, Site, size_class
+from clusterctl.placement.packing.greedy import first_fit, fitting_nowhere
+from clusterctl.placement.packing.site import Item, Site, size_class
 from clusterctl.placement.reasons import Rule
 from clusterctl.placement.survey import Survey, survey
 from clusterctl.planners.drain.holds import holds, lifted
@@ -34,9 +34,8 @@ def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> li
     ledger = drainer.ledger
     claims, fates = drainer.evictees(machines)
     with ledger.trial():
-        site, items = _emptied(drainer, machines, claims, fates)
-        plain = [item for item in items if not item.shape.is_ordered]
-        homeless = _fit_nowhere(site, plain)
+        site, items = drainer.emptied(machines, claims, fates)
+        homeless = fitting_nowhere(site, items)
         found = _by_job(site, homeless, "nowhere to go")
     waived = as_gone([item.claim for item in homeless])
     with lifted(holds(drainer, machines, waived)):
@@ -44,7 +43,7 @@ def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> li
     if rest.verdict is Verdict.OK:
         return found
     with ledger.trial():
-        site, items = _emptied(drainer, machines, claims, fates | waived)
+        site, items = drainer.emptied(machines, claims, fates | waived)
         proved = rest.verdict if found else verdict
         return found + _crowded_out(site, items, rest.stranded, proved, machines)
 
@@ -52,25 +51,6 @@ def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> li
 def as_gone(claims: Sequence[Claim]) -> dict[str, Fate]:
     """Waivers that set claims aside, in order to look at the others."""
     return {claim.id: "gone" for claim in claims}
-
-
-def _emptied(
-    drainer: Drainer, machines: Sequence[str], claims: list[Claim], fates: dict[str, Fate]
-) -> tuple[Site, list[Item]]:
-    site = drainer.cordon(machines)
-    for claim in claims:
-        drainer.ledger.evict(claim.id)
-    return site, [site.item(claim) for claim in claims if fates[claim.id] == "move"]
-
-
-def _fit_nowhere(site: Site, items: list[Item]) -> list[Item]:
-    with site.ledger.trial():
-        stranded = first_fit(site, items)
-    for item in items:
-        item.node = None
-    with site.effort.granted(0):
-        candidates = Candidates(site, stranded).of
-    return [item for item in items if not candidates.get(item.shape, True)]
 
 
 def _crowded_out(

@@ -110,8 +110,7 @@ class _Crowd:
     ) -> bool:
         if sum(shares) - sum(nlargest(rivals, shares)) > wholes:
             return True
-        closing = min(rivals, len(claims)) // self._width
-        return sum(claims) - sum(nlargest(rivals, claims)) + closing >= self._count
+        return sum(claims) - sum(nlargest(rivals, claims)) >= self._count
 
     def _costs(
         self, shape: Shape, own: Mapping[int, int], node: Node

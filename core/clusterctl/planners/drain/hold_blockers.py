@@ -64,7 +64,7 @@ def _figures(drainer: Drainer, hold: Hold, gauge: Gauge) -> str:
         f" {gauge.healthy:,}, so it allows {counted(gauge.allowed, 'eviction')}."
     )
     if hold.needed > 1:
-        text += f" {hold.needed:,} of its claims would not come back."
+        text += f" {hold.needed:,} of its claims would not be running again when the drain ends."
     sick = _sick(drainer, gauge)
     pending = sum(drainer.ledger.jobs[job].pending for job in set(budget.jobs))
     text += f" Not healthy: {listed(sick)}." if sick else ""

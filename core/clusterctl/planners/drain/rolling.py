@@ -51,6 +51,7 @@ class Roller:
         self._steps = 0
         self._slack = Slack(drainer, machines, most_down)
         self._load = self._slack.claims
+        self._light = sorted(machines, key=lambda machine: (self._load[machine], machine))
 
     def lower_bound(self, machines: Sequence[str]) -> int:
         if self._drainer.policy.allow_waiting:
@@ -59,7 +60,8 @@ class Roller:
 
     def best(self) -> Roll:
         """Try one order of the machines, and more for as long as they are cheap and might gain."""
-        effort, groups = self._drainer.effort, grouped(self._drainer, self._machines)
+        drainer, effort = self._drainer, self._drainer.effort
+        groups = grouped(drainer, self._machines)
         ideal = (0, sum(map(self._slack.fewest_waves, groups)), sum(self._load.values()))
         rolls: dict[tuple[str, ...], Roll] = {}
         allowed = effort.left
@@ -69,22 +71,26 @@ class Roller:
             with effort.granted(allowed):
                 rolls[tuple(order)] = self._roll(order)
                 self._steps += allowed - effort.left
-            best = min(rolls.values(), key=lambda roll: roll.cost)
+            chosen, best = min(rolls.items(), key=lambda pair: pair[1].cost)
             # Fewer waves are worth far more searching than fewer moves.
             limit = allowed // _MOVES_DISCOUNT if best.cost[:2] <= ideal[:2] else allowed
             if best.cost <= ideal or self._steps > limit:
                 break
-        if self._drainer.policy.allow_waiting and len(best.waves) > self.lower_bound(
-            self._machines
-        ):
+        if best.cost > ideal and self._steps < allowed // 2 and len(best.waves) > 1:
+            # The first wave's claims move twice, so let it be only what the others cannot take.
+            first = grouped(drainer, self._light)[0]
+            others = (self._slack.fewest_waves(first) - 1) * self._slack.most_together(first)
+            if 0 < len(first) - others < len(best.waves[0].wave.machines):
+                narrow = self._roll(self._light, first_width=len(first) - others)
+                best = min(best, narrow, key=lambda roll: roll.cost)
+        if drainer.policy.allow_waiting and len(best.waves) > self.lower_bound(self._machines):
             self._waits_early = True
-            waiting = self._roll(list(next(iter(rolls))))
-            return min(best, waiting, key=lambda roll: roll.cost[:2])
+            best = min(best, self._roll(list(chosen)), key=lambda roll: roll.cost[:2])
         return best
 
     def _orders(self, rolls: dict[tuple[str, ...], Roll]) -> Iterator[list[str]]:
         """Light machines first, since the first wave's claims move twice; then other ways."""
-        light = sorted(self._machines, key=lambda machine: (self._load[machine], machine))
+        light = self._light
         large = sorted(light, key=self._slack.sizes.__getitem__, reverse=True)
         waves = self._slack.fewest_waves(light)
         dealt = [machine for start in range(waves) for machine in large[start::waves]]
@@ -116,7 +122,7 @@ class Roller:
             order, waves = [machine for machine in order if machine not in wave], waves + 1
         return waves + len(order)
 
-    def _roll(self, order: list[str]) -> Roll:
+    def _roll(self, order: list[str], first_width: int | None = None) -> Roll:
         drainer, ledger = self._drainer, self._drainer.ledger
         groups, waves = grouped(self._drainer, order), list[Planned]()
         preferred = drainer.nodes
@@ -128,7 +134,7 @@ class Roller:
             while groups:
                 self._progress("planning waves", len(order) - sum(map(len, groups)), len(order))
                 drainer.nodes = safe + later
-                found = self._next_wave(groups)
+                found = self._next_wave(groups, None if waves else first_width)
                 if found is None:
                     break
                 waves.append(found)
@@ -140,7 +146,7 @@ class Roller:
         drainer.nodes = preferred
         return Roll(waves, [machine for group in groups for machine in group])
 
-    def _next_wave(self, groups: list[list[str]]) -> Planned | None:
+    def _next_wave(self, groups: list[list[str]], width: int | None) -> Planned | None:
         drainer, policy = self._drainer, self._drainer.policy
         # Moving bystanders and outages are for when no machine at all can go down without.
         passes = {(policy._replace(make_room=False, allow_waiting=False), False): None}
@@ -157,7 +163,7 @@ class Roller:
                 guess = self._slack.fill(group, self._slack.fewest_waves(group)) or group[:1]
             chooser = Chooser(drainer, insists, spares)
             with drainer.under(allowed):
-                found = chooser.widest(group, guess)
+                found = chooser.widest(group, guess[:width])
             self._steps += _STEPS_PER_MOVE * chooser.work
             if found:
                 return found

@@ -6,11 +6,11 @@ from itertools import combinations
 from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Fate
 from clusterctl.model.verdicts import Verdict
-from clusterctl.placement.packing.greedy import first_fit, hardest_first
+from clusterctl.placement.packing.greedy import first_fit, fitting_nowhere, hardest_first
 from clusterctl.planners.drain.holds import holds
 from clusterctl.planners.drain.wave import Attempt, Drainer
 
-_MOST_TO_ENUMERATE = 9
+_MOST_TO_ENUMERATE = 6
 
 Waiver = Callable[[Claim], Fate | None]
 """The fate that a claim may have in place of moving, if any."""
@@ -38,13 +38,24 @@ def waive(
     plain = drainer.would(machines, given)
     if plain.verdict is Verdict.OK or not options:
         return plain
-    stranded = [*given, *(claim.id for claim in plain.stranded if claim.id in options)]
-    found = drainer.would(machines, within_budgets(stranded))
+    forced = {claim.id: options.get(claim.id) for claim in _homeless(drainer, machines)}
+    if None in forced.values() or holds(drainer, machines, {c: options[c] for c in forced}):
+        return plain._replace(verdict=Verdict.FAIL)
+    stranded = [*given, *forced, *(claim.id for claim in plain.stranded if claim.id in options)]
+    found = drainer.would(machines, within_budgets(list(dict.fromkeys(stranded))))
     if found.verdict is not Verdict.OK:
         found = drainer.would(machines, within_budgets(list(dict.fromkeys([*stranded, *options]))))
     if found.verdict is Verdict.OK:
         return _fewer_waived(drainer, machines, found, given)
     return _enumerate(drainer, machines, options) or found._replace(verdict=Verdict.UNDECIDED)
+
+
+def _homeless(drainer: Drainer, machines: Sequence[str]) -> list[Claim]:
+    """The claims that fit nowhere, whatever the others do."""
+    claims, fates = drainer.evictees(machines)
+    with drainer.ledger.trial():
+        site, items = drainer.emptied(machines, claims, fates)
+        return [item.claim for item in fitting_nowhere(site, items)]
 
 
 def _fewer_waived(

@@ -114,6 +114,15 @@ class Drainer:
         closed = self.retired.union(node.id for node in nodes)
         return Site(self.ledger, self.effort, self.unknown, self.nodes, closed)
 
+    def emptied(
+        self, machines: Sequence[str], claims: Sequence[Claim], fates: Mapping[str, Fate]
+    ) -> tuple[Site, list[Item]]:
+        """Cordon the machines and evict the claims all at once. Gives those that need a place."""
+        site = self.cordon(machines)
+        for claim in claims:
+            self.ledger.evict(claim.id)
+        return site, [site.item(claim) for claim in claims if fates[claim.id] == "move"]
+
     def attempt(
         self,
         machines: Sequence[str],

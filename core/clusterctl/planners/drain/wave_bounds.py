@@ -1,5 +1,6 @@
 """How many machines can be down at once, and so the fewest waves that there can be."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -82,13 +83,21 @@ class Slack:
             limits = _rival_limits(drainer, _never_waiting(drainer, copies), len(room))
             self.most_down_waiting = max(1, min([most_down, *limits]))
 
-    def fewest_waves(self, machines: Sequence[str]) -> int:
-        most, waves = self.most_down, 1
+    def most_together(self, machines: Sequence[str]) -> int:
+        most = self.most_down
         for index, spare in enumerate(self.spare):
             sizes = sorted([self.sizes[machine][index] for machine in machines])
-            most = min(most, sum([down <= spare for down in accumulate(sizes)]))
-            waves = max(waves, -(-sum(sizes) // spare) if spare > 0 else 1)
-        return min(len(machines), max(waves, -(-len(machines) // max(1, most))))
+            most = min(most, bisect_right(list(accumulate(sizes)), spare))
+        return max(1, most)
+
+    def fewest_waves(self, machines: Sequence[str]) -> int:
+        sizes = _add([self.sizes[machine] for machine in machines])
+        by_size = [
+            -(-size // spare) for size, spare in zip(sizes, self.spare, strict=False) if spare > 0
+        ]
+        return min(
+            len(machines), max([-(-len(machines) // self.most_together(machines)), *by_size])
+        )
 
     def fill(self, order: Sequence[str], waves: int) -> list[str]:
         """The first machines that make up one wave's share and fit in the spare room together."""
