@@ -211,6 +211,23 @@ def test_a_window_that_only_waits_for_a_terminating_claim_does_not_hold_up_the_g
     assert [each["subject"] for each in result["findings"]] == ["terminating claims", "w"]
 
 
+def test_survival_is_not_promised_outright_while_a_machine_lacks_the_label():
+    text, flags, _ = sample("missing-label")
+    out = run("check", "-f", "-", *flags, stdin=text).out
+    assert "if each machine with no zone fails alone" in " ".join(out.split())
+
+
+def test_losing_every_zone_is_said_to_be_that():
+    found = findings(sample("survive")[0], "--survive", "3", "--by", "zone", "--rule", "survive")
+    assert "With 3 zones, that loses everything" in found[0]["fix"]
+
+
+@pytest.mark.parametrize("kind", ["budgets", "pdb"])
+@pytest.mark.parametrize("file", ["small.yaml", "kubernetes-dump.json"])
+def test_budgets_can_be_required_by_either_name(kind, file):
+    assert run("check", "-f", SAMPLES / file, "--require-kinds", kind).status != 2
+
+
 def test_batch_work_can_use_up_a_budget_for_good():
     text = PAIR + (
         "jobs: [{id: etl, on_drain: finish, runtime: 1h}]\n"

@@ -103,6 +103,8 @@ def remarks(result: CheckResult) -> list[str]:
     if (survival := result.survival) and survival.verdict is Verdict.OK:
         loss = counted(survival.losses, survival.by)
         lines.append(f"Every claim that must move finds a place after losing any {loss}")
+        if survival.unlabelled:
+            lines[-1] += f", if each machine with no {survival.by} fails alone"
         if survival.needs_pools:
             lines[-1] += ", counting on machines that the pools can add."
         elif survival.headroom:

@@ -8,8 +8,9 @@ from clusterctl.model.errors import InputError, suggest
 from clusterctl.model.fields import Duration, Instant
 from clusterctl.model.words import listed
 
-_SHORT_NAMES = {
-    "pdb": "poddisruptionbudget",
+_SYNONYMS = {
+    "pdb": "budget",
+    "poddisruptionbudget": "budget",
     "pv": "persistentvolume",
     "pvc": "persistentvolumeclaim",
 }
@@ -40,4 +41,4 @@ def require_kinds(present: Collection[str], wanted: Iterable[str]) -> None:
 
 def _plain(kind: str) -> str:
     singular = kind.casefold().replace("sses", "ss").rstrip("s")
-    return _SHORT_NAMES.get(singular, singular)
+    return _SYNONYMS.get(singular, singular)

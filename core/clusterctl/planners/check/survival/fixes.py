@@ -178,9 +178,14 @@ class Reinforcer:
             copies = Counter(addition.like for addition in added)
             parts = [f"{counted(n, 'machine')} like {self._describe(m)}" for m, n in copies.items()]
             fixes.append(f"add {listed(parts, 8)}")
-        if not fixes:
-            return "No number of machines like the present ones was found that helps."
-        return sentence("; or ".join(fixes))
+        if fixes:
+            return sentence("; or ".join(fixes))
+        if self._by != MACHINE and self._losses >= (number := len(self._search.domains)):
+            return (
+                f"With {counted(number, self._by)}, that loses everything: add machines in"
+                f" another {self._by}, or ask about fewer losses."
+            )
+        return "No number of machines like the present ones was found that helps."
 
     def _describe(self, machine: str) -> str:
         agents = self._cluster.machines[machine]

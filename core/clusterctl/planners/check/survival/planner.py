@@ -31,6 +31,8 @@ class Survival(NamedTuple):
     losses: int
     by: str
     domains: int
+    unlabelled: int
+    """How many of those are machines that lack the label."""
     headroom: Resources | None = None
     """On `ok`: the least of each resource that stays free, in total, after any loss."""
     needs_pools: bool = False
@@ -58,7 +60,8 @@ def survive(
 ) -> tuple[Survival, list[Finding]]:
     progress("counting refuges", 0, 0)
     search = Losses(cluster, losses, by).run(Effort(effort), progress)
-    result = Survival(search.verdict, losses, by, len(search.domains))
+    unlabelled = sum(not domain.labelled for domain in search.domains)
+    result = Survival(search.verdict, losses, by, len(search.domains), unlabelled)
     ledger, subject = search.crashes.ledger, result.question
     findings = [*_missing_label(search), *_below_budget(ledger, search)]
     if search.verdict is Verdict.OK:
