@@ -33,6 +33,13 @@ def test_a_no_comes_with_a_change_that_works(agent, job, more, fix):
     assert blocker["fix"] == fix
 
 
+def test_it_says_when_reclaiming_is_what_stands_in_the_way():
+    jobs = {"low": cpus(1, "role: r"), "j": cpus(1, WAITS)}
+    text = snapshot({"a": cpus(1)}, jobs, {"a": "low"}, "roles: [{id: r, guarantee: {cpus: 1}}]")
+    (blocker,) = ask(text, "preempt", "--reclaim")["blockers"]
+    assert blocker["fix"].startswith("leave out --reclaim")
+
+
 def test_a_resource_that_no_agent_has_is_pointed_out():
     (blocker,) = ask(snapshot({"a": cpus(4)}, {}, {}), "preempt", "--resources", "cpu=1")[
         "blockers"

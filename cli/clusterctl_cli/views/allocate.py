@@ -18,10 +18,11 @@ from clusterctl_cli.views.warnings import show_warnings
 
 _MOST_JOBS = 12
 _MOST_WAITING = 8
-_UNDECIDED = (
-    "Room for all was neither found nor ruled out. Check any rule that is not modelled,"
-    " or raise --effort."
-)
+_NOTES = {
+    Verdict.FAIL: "No choice of agents lets it all start. Served in turn, it would go like this.",
+    Verdict.UNDECIDED: "Room for all was neither found nor ruled out. Check any rule that is not"
+    " modelled, or raise --effort.",
+}
 
 
 def document(result: AllocateResult, baseline: AllocateResult | None) -> dict[str, Any]:
@@ -73,8 +74,8 @@ def show(
     screen: Screen, result: AllocateResult, policy: AllocatePolicy, baseline: AllocateResult | None
 ) -> None:
     screen.verdict(result.verdict, _summary(result, policy))
-    if result.verdict is Verdict.UNDECIDED:
-        screen.note(_UNDECIDED)
+    if result.verdict in _NOTES:
+        screen.note(_NOTES[result.verdict])
     if result.roles:
         _show_roles(screen, result)
     elif any(standing.framework for standing in result.frameworks):

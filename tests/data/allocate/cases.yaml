@@ -408,6 +408,7 @@ that search keeps work clear of windows:
   flags: [--strategy, spread, --require-all]
   verdict: fail
   waiting: {four: [1, fragmentation]}
+  says: [No choice of agents lets it all start]
 
 that search keeps the room of a guarantee idle:
   cluster:

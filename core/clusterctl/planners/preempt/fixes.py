@@ -83,21 +83,23 @@ class Fixes:
 
     @cached_property
     def _looser(self) -> dict[str, Policy]:
-        """The policy with each flag that it lacks and that could matter."""
+        """The policy with each change of flag that could matter, by what to tell people."""
         asked, cluster = self._asked, self._ledger.cluster
         looser = {}
         if asked.rules != "best":
             return {}
         if cluster.budgets and not asked.break_budgets:
-            looser["--break-budgets"] = asked._replace(break_budgets=True)
-        if any(role.guarantee for role in cluster.roles.values()) and not asked.reclaim:
-            looser["--reclaim"] = asked._replace(reclaim=True)
-        return {flag: make_policy(self._ledger, policy) for flag, policy in looser.items()}
+            looser["pass --break-budgets"] = asked._replace(break_budgets=True)
+        if any(role.guarantee for role in cluster.roles.values()):
+            # Reclaiming makes floors of the guarantees, so it can also stand in the way.
+            change = "leave out --reclaim" if asked.reclaim else "pass --reclaim"
+            looser[change] = asked._replace(reclaim=not asked.reclaim)
+        return {text: make_policy(self._ledger, policy) for text, policy in looser.items()}
 
     def _permissions(self, job: Job) -> Iterator[str]:
         if not job.preempts and self._works(job._replace(preempts=True)):
             yield "let it preempt"
-        yield from (f"pass {flag}" for flag, each in self._looser.items() if self._works(job, each))
+        yield from (change for change, each in self._looser.items() if self._works(job, each))
 
     def _uncordoned(self, job: Job, node: Node) -> Iterator[str]:
         if node.state == "cordoned":
