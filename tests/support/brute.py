@@ -209,7 +209,7 @@ class World:
                 for a in self.agents
                 if self.fits(c, a, state, machines)
             ]
-            return any(stuck(*each) for each in nexts) if nexts else bool(down)
+            return any(stuck(*each) for each in nexts) if nexts else bool(down or seated)
 
         return stuck(self.start, frozenset())
 

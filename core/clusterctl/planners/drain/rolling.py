@@ -71,7 +71,7 @@ class Roller:
             with effort.granted(allowed):
                 rolls[tuple(order)] = self._roll(order)
                 self._steps += allowed - effort.left
-            chosen, best = min(rolls.items(), key=lambda pair: pair[1].cost)
+            best = min(rolls.values(), key=lambda roll: roll.cost)
             # Fewer waves are worth far more searching than fewer moves.
             limit = allowed // _MOVES_DISCOUNT if best.cost[:2] <= ideal[:2] else allowed
             if best.cost <= ideal or self._steps > limit:
@@ -85,7 +85,9 @@ class Roller:
                 best = min(best, narrow, key=lambda roll: roll.cost)
         if drainer.policy.allow_waiting and len(best.waves) > self.lower_bound(self._machines):
             self._waits_early = True
-            best = min(best, self._roll(list(chosen)), key=lambda roll: roll.cost[:2])
+            # The machines that came last had to wait, and now take the others along.
+            order = [m for planned in reversed(best.waves) for m in planned.wave.machines]
+            best = min(best, self._roll(order + best.left), key=lambda roll: roll.cost[:2])
         return best
 
     def _orders(self, rolls: dict[tuple[str, ...], Roll]) -> Iterator[list[str]]:
