@@ -10,6 +10,15 @@ from clusterctl.model.errors import InputError
 from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Addition
 
+# These say how one machine is doing, not what kind it is.
+_CONDITION_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
+
 
 def additions(cluster: Cluster, like: str, number: int, pool: str | None = None) -> list[Addition]:
     """Name some copies of a machine."""
@@ -37,6 +46,7 @@ def copy_machine(cluster: Cluster, addition: Addition) -> tuple[list[Agent], lis
             machine=name,
             labels=labels,
             state="up",
+            taints=tuple(t for t in original.taints if not t.key.startswith(_CONDITION_TAINTS)),
             address=None,
         )
         agents.append(agent)

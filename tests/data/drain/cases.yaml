@@ -505,3 +505,20 @@ a rival that is placed already costs a scheduler nothing:
       - {id: web0, job: web, agent: a}
       - {id: db1, job: db, agent: c}
   asks: [{drain: a, verdict: undecided, robust: false}]
+
+a copy of a sick machine is well:
+  snapshot:
+    agents: [{id: ash, resources: {cpus: 4}, taints: ["node.kubernetes.io/unreachable:NoExecute"]}]
+    jobs: [{id: web, resources: {cpus: 1}}]
+    claims: [{id: web.0, job: web, agent: ash}]
+  asks: [{drain: ash --add 1 --like ash, verdict: ok}]
+
+a roll names the lack of room on a machine that a budget holds too:
+  snapshot:
+    agents: *two
+    jobs: [{id: lone}, {id: pinned, require: {machine: [ash]}}]
+    budgets: [{id: lone, jobs: [lone], min_available: 1}]
+    claims: [{id: lone.0, job: lone, agent: ash}, {id: pinned.0, job: pinned, agent: ash}]
+  asks:
+    - {drain: --all --rolling, verdict: fail, blockers: ["budget:lone", "labels:pinned"],
+       says: [--allow-waiting, --skip-blocked]}

@@ -84,9 +84,15 @@ def not_robust(
 ) -> Blocker:
     """The blocker for a wave that has a plan, but cannot be left to a scheduler."""
     if robustness.stranding is None:
-        message = "Every order that was tried worked, but that is no proof."
+        message = (
+            "Every order that was tried worked, but that is no proof. One needs ample room, or"
+            " a wave of few claims where there is spread or affinity."
+        )
         return Blocker(
-            "not-robust", listed(machines), message, "Add room, or drop --require-robust."
+            "not-robust",
+            listed(machines),
+            message,
+            "Drop --require-robust, or drain fewer machines at a time.",
         )
     fix = "Steer each claim to the agent that the plan names, and pass --directed"
     if try_adding and (like := for_robustness(drainer, machines)):

@@ -12,7 +12,7 @@ from clusterctl.model.plans import DrainPlan, DrainPolicy, Move
 from clusterctl.model.words import counted, listed
 
 _CAUTIONS = {
-    "finish": ("batch", "will be stopped and go back to pending"),
+    "finish": ("batch", "will finish, or else be stopped and go back to pending"),
     "lose": ("would-be-lost", "will be evicted for good"),
     "yield": ("expendable", "will give up the room and go back to pending"),
     "wait": ("waiting", "will stay down until the machine is back"),
@@ -39,6 +39,11 @@ def cautions(cluster: Cluster, plan: DrainPlan) -> list[Notice]:
     drained = {a.id for wave in plan.waves for m in wave.machines for a in cluster.machines[m]}
     if offers := [offer.id for offer in cluster.offers.values() if offer.agent in drained]:
         notices.append(Notice("offers", offers[0], f"offers are rescinded: {listed(offers)}"))
+    if cluster.scheduler and not plan.policy.directed and len(plan.waves) > plan.lower_bound:
+        message = (
+            "waves are kept narrow enough for the scheduler; with --directed they may be wider"
+        )
+        notices.append(Notice("narrowed", cluster.scheduler, message))
     pending = sum(job.pending for job in cluster.jobs.values())
     if pending and cluster.scheduler and len(plan.waves) > 1 and moves:
         message = f"{counted(pending, 'pending instance')} may take room that later waves count on"

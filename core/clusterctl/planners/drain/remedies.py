@@ -63,6 +63,7 @@ class Remedies:
         claims = sum(len(node.claims) for node in drainer.nodes_of(machines))
         self._size = 10 + claims + len(drainer.nodes) // 4
         self._work = _WORK
+        self._promised: set[str] = set()
 
     def fix(self, shortage: Shortage) -> str:
         own = {claim.id for claim in shortage.claims}
@@ -201,12 +202,16 @@ class Remedies:
         if seen.nearest is None or shortage.rule != Rule.RESOURCES:
             return
         short = seen.objections[0].short
-        if excess(short, drainer.ledger.cluster.used.get(seen.nearest, {})):
+        residents = drainer.ledger.nodes[seen.nearest].claims.values()
+        movable = total(drainer.ledger.shape_of(c).resources for c in residents if drainer.fate(c))
+        # One hole cannot be promised to two jobs.
+        if excess(short, movable) or seen.nearest in self._promised:
             return
         with drainer.ledger.trial():
             drainer.ledger.hold(seen.nearest, short, sign=-1)
             works = adding.works(drainer, self._machines, others)
         if works:
+            self._promised.add(seen.nearest)
             yield f"free {show(short)} on {seen.nearest}"
 
     @cached_property
@@ -227,6 +232,7 @@ class Remedies:
             )
             with (
                 drainer.under(wider),
+                lifted(holds(drainer, self._machines)),
                 drainer.ledger.trial(),
                 drainer.effort.granted(_STEPS_FOR_A_TRY),
             ):

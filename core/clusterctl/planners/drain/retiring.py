@@ -6,7 +6,7 @@ from clusterctl.model.plans import Wave
 from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import listed
 from clusterctl.planners.drain.choosing import Chooser, Planned
-from clusterctl.planners.drain.drafts import Draft
+from clusterctl.planners.drain.drafts import Draft, Need
 from clusterctl.planners.drain.rolling import fewest_by_width, grouped
 from clusterctl.planners.drain.sequencing import sequence
 from clusterctl.planners.drain.wave import Drainer
@@ -27,7 +27,10 @@ def draft_retirement(drainer: Drainer, whole: Draft, most_down: int) -> Draft:
             return whole._replace(waves=waves, lower_bound=lower_bound)
     message = "There is a plan for one wave, but no order was found for waves this small."
     blocker = Blocker("order", listed(machines), message, "Raise --max-down to 100%.")
-    return Draft(Verdict.UNDECIDED, blockers=lambda: [blocker], lower_bound=lower_bound)
+    claims, fates = drainer.evictees(machines)
+    tied = [c for c in claims if fates[c.id] == "move" and drainer.is_entangled(c)]
+    need = Need(machines, tied[:: max(1, len(tied) // 8)]) if tied else None
+    return Draft(Verdict.UNDECIDED, (), lambda: [blocker], need, lower_bound=lower_bound)
 
 
 def _same_targets(drainer: Drainer, whole: Planned, most_down: int) -> Sequence[Planned]:

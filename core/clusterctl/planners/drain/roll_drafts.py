@@ -6,6 +6,7 @@ from math import comb
 
 from clusterctl.model.verdicts import Blocker, Progress, Verdict
 from clusterctl.model.words import counted
+from clusterctl.planners.drain.adding import works
 from clusterctl.planners.drain.blockers import explain, explain_each, judge
 from clusterctl.planners.drain.choosing import Planned, with_robustness
 from clusterctl.planners.drain.concessions import concedes
@@ -46,10 +47,12 @@ def draft_roll(
     def blockers() -> list[Blocker]:
         with drainer.ledger.trial():
             found = explain(drainer, machines, Verdict.OK) if held else []
-            for planned in waves if left else ():
+            for planned in waves if blocked else ():
                 drainer.service(planned.wave)
+            suspects = sorted(barred)[:_MOST_TO_PROVE]
+            cramped = [m for m in suspects if not works(drainer, [m])]
             given = {blocker[:2] for blocker in found}
-            found += [b for b in explain_each(drainer, left) if b[:2] not in given]
+            found += [b for b in explain_each(drainer, [*left, *cramped]) if b[:2] not in given]
         if done and blocked and not drainer.policy.skip_blocked:
             rest = (
                 f"Or leave those out with --skip-blocked, and roll {counted(len(done), 'machine')}."

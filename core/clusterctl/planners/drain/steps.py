@@ -55,7 +55,11 @@ class Stepper:
         leaders, followers = self._by_affinity(moving)
         with self.after_reviving((item.claim for item in first), fates):
             steps = self._pack(leaders) + self._pack(followers)
-        steps[0][:0] = free
+        # Retirement runs from a claim's start, so the moves cost batch work no time by going first.
+        batch = [item for item in free if fates[item.claim.id] == "finish"]
+        steps = [step for step in steps if step] or [[]]
+        steps[0][:0] = [item for item in free if fates[item.claim.id] != "finish"]
+        steps[-1][:0] = batch
         return [step for step in (first, *steps, last) if step]
 
     def _by_affinity(self, items: list[Item]) -> tuple[list[Item], list[Item]]:
