@@ -2,9 +2,15 @@
 
 import inspect
 import json
+import os
+import subprocess
+import sys
+from html import escape
 from pathlib import Path
 
 import click
+from rich.console import Console
+from rich.text import Text
 
 from clusterctl.formats.json_schema import descriptions, json_schema
 from clusterctl.formats.kinds import REQUIRED, Record
@@ -13,10 +19,20 @@ from clusterctl.model.cluster import Cluster
 from clusterctl_cli.main import cli
 
 DOCS = Path(__file__).parent
+SVG = """\
+<svg xmlns="http://www.w3.org/2000/svg" width="668" height="{height}" xml:space="preserve">
+<style>
+text {{ font: 13px "DejaVu Sans Mono", Menlo, Consolas, monospace; fill: #ddd; white-space: pre }}
+.bold {{ font-weight: bold }} .c1 {{ fill: #f77 }} .c2 {{ fill: #7d7 }} .c3 {{ fill: #ec6 }}
+</style>
+<rect width="100%" height="100%" rx="6" fill="#1e1e1e"/>
+{lines}
+</svg>
+"""
 
 
 def _help(command, name, parent=None):
-    context = click.Context(command, parent, name, terminal_width=100, max_content_width=100)
+    context = click.Context(command, parent, name, terminal_width=100, **command.context_settings)
     yield f"### {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
@@ -63,6 +79,25 @@ def _fields():
             yield f"| `{field.name}` | {_default(field)} | {' '.join(filter(None, meaning))} |"
 
 
+def picture(command):
+    """What the command prints on an 80-column terminal, as SVG."""
+    settings = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm", "NO_COLOR": ""}
+    program = [sys.executable, "-m", "clusterctl_cli", *command.split()]
+    run = subprocess.run(program, capture_output=True, cwd=DOCS.parent, env=settings)
+    lines = [Text(f"$ clusterctl {command}"), *Text.from_ansi(run.stdout.decode().rstrip()).split()]
+    drawn = []
+    for number, line in enumerate(lines):
+        parts = [
+            f'<tspan class="{part.style or ""}">{escape(part.text)}</tspan>'
+            for part in line.render(Console())
+        ]
+        drawn.append(f'<text x="16" y="{28 + 18 * number}">{"".join(parts)}</text>')
+    height = 24 + 18 * len(lines)
+    return SVG.format(
+        height=height, lines="\n".join(drawn).replace("color(", "c").replace(')"', '"')
+    )
+
+
 def pages():
     reference = [
         "# Reference\n\nGenerated from the code by `python -m docs.generate`.\n\n## Commands\n",
@@ -72,6 +107,7 @@ def pages():
     ]
     return {
         "reference.md": "\n".join(reference) + "\n",
+        "drain.svg": picture("drain ash -f sample-clusters/blocked.yaml"),
         "snapshot.schema.json": json.dumps(json_schema(), indent=1) + "\n",
     }
 

@@ -35,6 +35,8 @@ def _parse_resources(text: str) -> dict[str, int]:
     pairs = [part.partition("=") for part in re.split(r",(?![^\[]*\])", text)]
     if not all(name.strip() and equals for name, equals, _ in pairs):
         raise ValueError(f"{text!r} is not a list such as cpus=2,mem=4Gi")
+    if len({name.strip() for name, _, _ in pairs}) < len(pairs):
+        raise ValueError(f"{text!r} names a resource twice")
     return {name.strip(): parse_amount(name.strip(), amount) for name, _, amount in pairs}
 
 

@@ -1,15 +1,17 @@
 """The result of `drain`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from clusterctl.model.cluster import Cluster
+from clusterctl.model.errors import Notice
 from clusterctl.model.plans import Addition, DrainPlan, Move, Wave
 from clusterctl.model.verdicts import Verdict
 from clusterctl.model.words import counted, listed
 from clusterctl.planners.drain.result import DrainResult
 from clusterctl_cli.screen import MOST_ROWS, Screen, Styled
+from clusterctl_cli.views.warnings import show_warnings
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "zone")
 _PLACED_AGAIN = ("move", "wait")
@@ -85,19 +87,16 @@ def show(screen: Screen, cluster: Cluster, result: DrainResult, summary: str | N
         if len(waves) > 1:
             show_waves(screen, waves)
         show_moves(screen, cluster, waves, MOST_ROWS if result.verdict is Verdict.OK else _FEW_ROWS)
-    if result.warnings:
-        screen.heading("Warnings")
-        for message in _warnings(result):
-            screen.bullet(message)
+    show_warnings(screen, _outages_merged(result.warnings))
 
 
-def _warnings(result: DrainResult) -> list[str]:
-    outages = [notice for notice in result.warnings if notice.rule == "outage"]
+def _outages_merged(warnings: Sequence[Notice]) -> Sequence[Notice]:
+    outages = [notice for notice in warnings if notice.rule == "outage"]
     if len(outages) <= _MOST_OUTAGES:
-        return [notice.message for notice in result.warnings]
+        return warnings
     names = listed(notice.subject for notice in outages)
-    others = [notice.message for notice in result.warnings if notice.rule != "outage"]
-    return [*others, f"{names} are down for a while: no healthy instance of them is spared"]
+    merged = Notice("outage", names, f"{names} are down for a while: no healthy instance is spared")
+    return [*(notice for notice in warnings if notice.rule != "outage"), merged]
 
 
 def _summary(result: DrainResult) -> str:

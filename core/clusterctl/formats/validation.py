@@ -12,7 +12,7 @@ from clusterctl.model.constraints import MACHINE, Peers, Spread
 from clusterctl.model.errors import InputError, Notice, suggest
 from clusterctl.model.fields import Resources
 from clusterctl.model.resources import GIB, KIB, UNIT, show, show_amount
-from clusterctl.model.roles import lineage
+from clusterctl.model.roles import paths
 from clusterctl.model.words import counted, listed
 
 _MOST_MEMORY = 64 * 1024 * GIB
@@ -23,7 +23,7 @@ _MISNAMED = {"cpu": "cpus", "memory": "mem", "gpu": "gpus"}
 def check_references(cluster: Cluster, places: Places) -> None:
     """Refuse the first record that names something which is not there."""
     known = {name: getattr(cluster, name).keys() for name in TABLES}
-    known["roles"] = {path for role in cluster.roles for path in lineage(role)}
+    known["roles"] = paths(cluster.roles)
     for section, kind in SECTIONS.items():
         record = getattr(kind, "item", None)
         if not isinstance(record, Record):

@@ -101,7 +101,7 @@ class Cluster:
     def naming_labels(self) -> frozenset[str]:
         """The labels whose value is the name of the machine or agent, wherever they appear."""
         naming: Counter[str] = Counter()
-        others = set()
+        others: set[str] = set()
         for agent in self.agents.values():
             for key, value in agent.labels.items():
                 naming[key] += 1

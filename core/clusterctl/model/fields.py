@@ -34,6 +34,5 @@ Labels = Mapping[str, str]
 
 AgentId = Annotated[str, Ref("agents")]
 JobId = Annotated[str, Ref("jobs")]
-ClaimId = Annotated[str, Ref("claims")]
 RoleId = Annotated[str, Ref("roles")]
 FrameworkId = Annotated[str, Ref("frameworks")]

@@ -19,7 +19,7 @@ from clusterctl.placement.peers import peer_checks
 from clusterctl.placement.reasons import Fit, Reason, Rule
 from clusterctl.placement.relations import Relations
 from clusterctl.placement.shapes import Check, Shape
-from clusterctl.placement.tallies import Tallies
+from clusterctl.placement.tallies import ClaimsByJob, Tallies
 
 _RULE_ORDER = {rule: index for index, rule in enumerate(Rule)}
 _Undo = tuple[Callable[..., object], tuple[Any, ...]]
@@ -34,6 +34,17 @@ class Trial:
         self.kept = True
 
 
+class _ClaimsByJob(dict[str, dict[str, Claim]]):
+    """Made a job at a time, since most questions touch few of a fleet's jobs."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def __missing__(self, job: str) -> dict[str, Claim]:
+        self[job] = {claim.id: claim for claim in self._cluster.claims_of.get(job, ())}
+        return self[job]
+
+
 class Ledger:
     """Agents, jobs and claims that come and go. `place` books a claim without judging it."""
 
@@ -42,7 +53,8 @@ class Ledger:
         """What it was made from. It does not follow the changes; `snapshot()` does."""
         self.jobs = dict(cluster.jobs)
         self.claims = dict(cluster.claims)
-        self.claims_of = {job: {c.id: c for c in held} for job, held in cluster.claims_of.items()}
+        self._claims_of = _ClaimsByJob(cluster)
+        self.claims_of: ClaimsByJob = self._claims_of
         self.nodes: dict[str, Node] = {}
         self.resource_names: list[str] = []
         self.dimensions: dict[str, int] = {}
@@ -293,7 +305,7 @@ class Ledger:
         """Make a job known. Its role is its own `role`, or that of a framework of `cluster`."""
         if job.id in self.jobs:
             raise ValueError(f"job {job.id} is known already")
-        self.jobs[job.id], self.claims_of[job.id] = job, {}
+        self.jobs[job.id], self._claims_of[job.id] = job, {}
         self._relate(job)
         self._on_undo(self.remove_job, job.id)
 
@@ -302,7 +314,8 @@ class Ledger:
         if self.claims_of[name]:
             raise ValueError(f"job {name} still has claims")
         job = self.jobs.pop(name)
-        del self.claims_of[name]
+        if name not in self.cluster.jobs:
+            del self._claims_of[name]
         self._shapes.pop(name, None)
         self._variants.pop(name, None)
         self._relate(job)

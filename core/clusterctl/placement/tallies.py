@@ -15,6 +15,11 @@ class Watcher(Protocol):
     def count(self, claim: Claim, node: Node, change: int) -> None: ...
 
 
+class ClaimsByJob(Protocol):
+    def __getitem__(self, job: str, /) -> dict[str, Claim]:
+        """The job's claims, by id."""
+
+
 class Tally:
     """How many claims of some jobs each domain holds. Agents without the label share None."""
 
@@ -71,9 +76,7 @@ class SpreadTally(Tally):
 class Tallies:
     """All the counts of one ledger."""
 
-    def __init__(
-        self, nodes: Mapping[str, Node], claims_of: Mapping[str, Mapping[str, Claim]]
-    ) -> None:
+    def __init__(self, nodes: Mapping[str, Node], claims_of: ClaimsByJob) -> None:
         self.watchers: dict[str, list[Watcher]] = {}
         self.territories: dict[Hashable, Territory] = {}
         self._nodes = nodes
@@ -102,7 +105,7 @@ class Tallies:
 
     def placed(self, jobs: frozenset[str]) -> Iterator[tuple[Claim, Node]]:
         for job in jobs:
-            for claim in self._claims_of.get(job, {}).values():
+            for claim in self._claims_of[job].values():
                 yield claim, self._nodes[claim.agent]
 
     def tally(self, jobs: frozenset[str], key: str) -> Tally:

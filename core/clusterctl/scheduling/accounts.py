@@ -90,7 +90,8 @@ class Accounts:
 
     def _holdings(self) -> Iterable[tuple[Account, list[Resources]]]:
         sizes: dict[Account, list[Resources]] = {}
-        for name, claims in self._ledger.claims_of.items():
+        for name in self._ledger.jobs:
+            claims = self._ledger.claims_of[name]
             if claims:
                 job = self._ledger.jobs[name]
                 sizes.setdefault(self.of(job), []).extend([c.size(job) for c in claims.values()])

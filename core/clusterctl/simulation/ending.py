@@ -39,7 +39,7 @@ def judge(ledger: Ledger, unplaced: Sequence[Waiting]) -> tuple[Verdict, list[No
 
 def _open_ended(ledger: Ledger) -> list[str]:
     """Batch jobs that will free their room, nobody knows when."""
-    running = (ledger.jobs[job] for job, claims in ledger.claims_of.items() if claims)
+    running = (job for job in ledger.jobs.values() if ledger.claims_of[job.id])
     return [job.id for job in running if job.on_drain == "finish" and job.runtime is None]
 
 

@@ -65,7 +65,7 @@ class _Crowd:
         jobs = {job for check in shape.checks for t in tallies_of(check) for job in t.jobs}
         count = sum(self._jobs[job] for job in jobs) - (shape.job.id in jobs)
         if placed_too:
-            count += sum(len(self._site.ledger.claims_of.get(job, ())) for job in jobs)
+            count += sum(len(self._site.ledger.claims_of[job]) for job in jobs)
         return count * self._width + (self._marking - 1 if _takes_marks(shape) else 0)
 
     def leaves_room_for_all(self, shapes: list[Shape]) -> bool:

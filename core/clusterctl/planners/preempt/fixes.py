@@ -144,7 +144,9 @@ class Fixes:
         yield from [f"add {counted(job.pending, 'machine')} with {', '.join(traits)}"] * works
 
     def _higher_priority(self, job: Job) -> Iterator[str]:
-        held = {self._ledger.jobs[name].priority for name, c in self._ledger.claims_of.items() if c}
+        held = {
+            job.priority for job in self._ledger.jobs.values() if self._ledger.claims_of[job.id]
+        }
         steps = sorted(priority + 1 for priority in held if priority >= job.priority)
 
         def works(priority: int) -> bool:

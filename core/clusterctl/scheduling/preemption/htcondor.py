@@ -20,7 +20,7 @@ class HTCondor(Policy):
     free_first: ClassVar[bool] = False
     takes = (
         "one claim, as large as itself, that the machine ranks lower, or ranks equally and whose"
-        " user has a worse priority (add `condor_userprio -long` with -f)"
+        " user has a worse priority (as `condor_userprio -long` gives it)"
     )
     caveat = (
         "HTCondor preempts by user priority only if PREEMPTION_REQUIREMENTS allows it, which by"
