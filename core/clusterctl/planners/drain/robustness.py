@@ -108,7 +108,8 @@ def _spend_what_movers_need(
 
 
 def _is_picky(shape: Shape) -> bool:
-    return bool(shape.selectors or shape.ports or any(volume.where for volume in shape.volumes))
+    is_pinned = shape.selectors or any(volume.where for volume in shape.volumes)
+    return bool(is_pinned or shape.ports or shape.is_ordered)
 
 
 def _trials(
