@@ -4,7 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from yaml.events import MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
+from yaml.events import (
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
 
 from clusterctl.formats.events import NULLS, Event, Stream, is_null
 from clusterctl.model.errors import InputError, suggest
@@ -59,6 +65,15 @@ class Scalar(Kind):
 
     def dump(self, value: Any) -> Any:
         return self._write(value)
+
+
+class Name(Scalar):
+    """Text that is not empty. Records never give `parse` empty text, so it need not look."""
+
+    def read(self, event: Event, stream: Stream, name: str) -> Any:
+        if text := super().read(event, stream, name):
+            return text
+        raise stream.error(event, f"{name} is empty")
 
 
 class ListOf(Kind):
@@ -184,7 +199,8 @@ class Record(Kind):
                     raise stream.error(event, f"{key.value}: {error}") from None
             else:
                 values[index] = self._read_field(self.fields[index], event, stream)
-        stream.expect_end(key)
+        if type(key) is not MappingEndEvent:
+            stream.expect_end(key)
         return values, given
 
     def _read_field(self, field: Field, event: Event, stream: Stream) -> Any:

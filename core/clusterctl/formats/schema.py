@@ -9,7 +9,17 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from clusterctl.formats.events import replay
-from clusterctl.formats.kinds import REQUIRED, Amounts, Field, Kind, ListOf, MapOf, Record, Scalar
+from clusterctl.formats.kinds import (
+    REQUIRED,
+    Amounts,
+    Field,
+    Kind,
+    ListOf,
+    MapOf,
+    Name,
+    Record,
+    Scalar,
+)
 from clusterctl.model import clock
 from clusterctl.model.agents import Agent
 from clusterctl.model.errors import suggest
@@ -24,12 +34,6 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _SAME_AS = {(Agent, "machine"): "id"}
 # Editors guess the type of a scalar as YAML does, so text may reach them as a number.
 _TEXT = {"type": ["string", "number", "boolean"]}
-
-
-def _name(text: str) -> str:
-    if not text:
-        raise ValueError("it is empty")
-    return text
 
 
 def _boolean(text: str) -> bool:
@@ -77,7 +81,7 @@ _KINDS: dict[object, Kind] = {
     str: Scalar(str, str, _TEXT),
     bool: Scalar(_boolean, bool, {"type": "boolean"}),
     int: Scalar(_integer, int, {"type": "integer"}),
-    "name": Scalar(_name, str, _TEXT),
+    "name": Name(str, str, _TEXT),
     "count": Scalar(_count, int, {"type": "integer", "minimum": 0, "maximum": MAX_COUNT}),
     "milli": Scalar(_milli, lambda value: number("", value), {"type": "number"}),
     "instant": Scalar(clock.parse_instant, clock.format_instant, {"type": "string"}),
