@@ -1,5 +1,6 @@
 """First fit, hardest claim first: enough for nearly every real drain, and linear in time."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from heapq import nlargest
@@ -7,6 +8,8 @@ from heapq import nlargest
 from clusterctl.placement.packing.bounds import volume
 from clusterctl.placement.packing.site import Candidates, Item, Site, size_class
 from clusterctl.placement.shapes import Shape
+
+_NEAR_AGENTS = 64
 
 
 def bulk(items: Sequence[Item]) -> dict[Shape, float]:
@@ -76,8 +79,10 @@ def transplant(site: Site, items: Sequence[Item]) -> list[Item]:
     largest_first = sorted(groups.values(), key=lambda group: -sum([sizes[i.shape] for i in group]))
     roomiest = nlargest(2 * len(groups), site.open_nodes(), key=lambda node: node.free)[::-1]
     for group in largest_first:
-        needed = volume(Counter(item.shape for item in group)).items()
-        node = next((n for n in roomiest if all(size <= n.free[d] for d, size in needed)), None)
+        needed = volume(Counter(item.shape for item in group))
+        start = bisect_left(roomiest, [needed[0]], key=lambda node: node.free)
+        near = (*roomiest[start : start + _NEAR_AGENTS], *roomiest[-1:])
+        node = next((n for n in near if all(n.free[d] >= size for d, size in needed.items())), None)
         if node is not None:
             roomiest.remove(node)
             for item in group:

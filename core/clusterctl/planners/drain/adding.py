@@ -19,6 +19,7 @@ from clusterctl.planners.drain.wave import Drainer
 from clusterctl.planners.growth import additions, copy_machine, distinct, headroom, pool_members
 
 _MOST_KINDS = 40
+_MOST_CLAIMS_TO_COMPARE = 5_000
 _STEPS_FOR_A_TRY = 30_000
 
 
@@ -71,7 +72,9 @@ def copies_needed(
         drainer.cordon(machines)
         for claim in stranded:
             ledger.evict(claim.id)
-        number = 1
+        size = total(agent.resources for agent in ledger.cluster.machines[like])
+        needed = total(ledger.shape_of(claim).resources for claim in stranded)
+        number = min(most, max([1, *(2 * needed[n] // size[n] for n in needed if size.get(n))]))
         while True:
             with extended(drainer, additions(ledger.cluster, like, number)) as nodes:
                 site = Site(ledger, drainer.effort, drainer.unknown, nodes)
@@ -92,10 +95,15 @@ def fewest_copies(
     """The fewest copies of one machine with which the wave was seen to work, if any."""
     cluster = drainer.ledger.cluster
     estimates = []
-    for like in kinds_for(drainer.ledger, stranded, [*machines, *cluster.machines])[:_MOST_KINDS]:
+    kinds = kinds_for(drainer.ledger, stranded, [*machines, *cluster.machines])[:_MOST_KINDS]
+    # With very many claims each try takes seconds, so the largest kind that holds them will do.
+    is_large = len(stranded) > _MOST_CLAIMS_TO_COMPARE
+    for like in reversed(kinds) if is_large else kinds:
         held, number = copies_needed(drainer, machines, stranded, like, len(stranded))
         if held == len(stranded):
             estimates.append((number, like))
+            if is_large:
+                break
 
     def suffice(like: str, number: int) -> bool:
         with extended(drainer, additions(cluster, like, number)):

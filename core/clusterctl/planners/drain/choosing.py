@@ -15,6 +15,7 @@ from clusterctl.planners.drain.wave import Drainer
 _WORK = 20_000
 _STEPS_PER_CLAIM = 700
 _ORDERS_TRIED = 20
+_MOST_CLAIMS_TO_SEARCH = 5_000
 _MOST_CLAIMS_TO_STRESS = 10_000
 
 
@@ -40,7 +41,7 @@ class Chooser:
     def widest(self, order: Sequence[str], guess: list[str]) -> Planned | None:
         """The guess, or the widest wave that is found up to its size. None: no machine alone."""
         claims = sum(len(node.claims) for node in self._drainer.nodes_of(guess))
-        tries = 4 + min(60, _WORK // (claims + len(self._drainer.nodes)))
+        tries = 2 + min(60, _WORK // (claims + len(self._drainer.nodes)))
         wave, rejected = guess, dict[str, None]()
         while wave and (best := self._try(wave)) is None:
             rejected |= dict.fromkeys((self._culprits or wave)[-max(1, len(wave) // 4) :])
@@ -50,7 +51,7 @@ class Chooser:
         guessed = set(guess)
         spare = [machine for machine in order if machine not in guessed]
         spare += rejected if len(guess) > 1 else ()
-        return self._widen(best if wave else None, spare, len(guess), max(4, tries))
+        return self._widen(best if wave else None, spare, len(guess), max(2, tries))
 
     def _widen(
         self, best: Planned | None, spare: list[str], size: int, tries: int
@@ -90,6 +91,7 @@ class Chooser:
                 return Planned(Wave(tuple(machines), robustness.steps), robustness)
         # Another set of machines is more likely to work than a longer search on this one.
         share = min(drainer.effort.left // 5, _STEPS_PER_CLAIM * (claims + 10))
+        share *= claims <= _MOST_CLAIMS_TO_SEARCH
         with drainer.ledger.trial(), drainer.effort.limited(share):
             verdict, steps, stranded = attempt_conceding(drainer, machines)
         if verdict is not Verdict.OK or (stranded := self._unspared(steps)):

@@ -35,6 +35,8 @@ def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> li
     claims, fates = drainer.evictees(machines)
     with ledger.trial():
         site, items = drainer.emptied(machines, claims, fates)
+        if len(machines) > 1 and items and not site.open_nodes():
+            return [_no_machine_left(machines, items)]
         homeless = fitting_nowhere(site, items)
         found = _by_job(site, homeless, "nowhere to go")
     waived = as_gone([item.claim for item in homeless])
@@ -46,6 +48,15 @@ def shortages(drainer: Drainer, machines: Sequence[str], verdict: Verdict) -> li
         site, items = drainer.emptied(machines, claims, fates | waived)
         proved = rest.verdict if found else verdict
         return found + _crowded_out(site, items, rest.stranded, proved, machines)
+
+
+def _no_machine_left(machines: Sequence[str], items: list[Item]) -> Shortage:
+    message = (
+        f"No machine is left for {counted(len(items), 'claim')}:"
+        " those of one wave all go down together, and --rolling makes several."
+    )
+    claims = tuple(item.claim for item in items)
+    return Shortage(Rule.RESOURCES, listed(machines), claims, message, Survey({}, 0, None, ()))
 
 
 def as_gone(claims: Sequence[Claim]) -> dict[str, Fate]:

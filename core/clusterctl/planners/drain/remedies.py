@@ -25,6 +25,7 @@ from clusterctl.planners.growth import additions
 _STEPS_FOR_A_TRY = 30_000
 _MOST_FIXES = 4
 _MOST_NAMED = 10
+_MOST_CLAIMS = 20_000
 # How many claims may be moved on the model in order to try fixes for single blockers.
 _WORK = 4_000
 SOFTER: Mapping[str, tuple[type, str]] = {
@@ -66,6 +67,8 @@ class Remedies:
         self._promised: set[str] = set()
 
     def fix(self, shortage: Shortage) -> str:
+        if len(shortage.claims) > _MOST_CLAIMS and shortage.survey.nearest is None:
+            return "Drain with --rolling, which finds out whether waves will do."
         own = {claim.id for claim in shortage.claims}
         others = as_gone([claim for claim in self._stranded if claim.id not in own])
         fixes = []

@@ -76,12 +76,13 @@ class Roller:
             limit = allowed // _MOVES_DISCOUNT if best.cost[:2] <= ideal[:2] else allowed
             if best.cost <= ideal or self._steps > limit:
                 break
-        if best.cost > ideal and self._steps < allowed // 2 and len(best.waves) > 1:
+        if best.cost > ideal and self._steps < allowed // 2 and not best.left:
             # The first wave's claims move twice, so let it be only what the others cannot take.
             first = grouped(drainer, self._light)[0]
             others = (self._slack.fewest_waves(first) - 1) * self._slack.most_together(first)
             if 0 < len(first) - others < len(best.waves[0].wave.machines):
-                narrow = self._roll(self._light, first_width=len(first) - others)
+                with effort.granted(allowed // _MOVES_DISCOUNT):
+                    narrow = self._roll(self._light, len(first) - others, len(best.waves))
                 best = min(best, narrow, key=lambda roll: roll.cost)
         if drainer.policy.allow_waiting and len(best.waves) > self.lower_bound(self._machines):
             self._waits_early = True
@@ -124,7 +125,7 @@ class Roller:
             order, waves = [machine for machine in order if machine not in wave], waves + 1
         return waves + len(order)
 
-    def _roll(self, order: list[str], first_width: int | None = None) -> Roll:
+    def _roll(self, order: list[str], first_width: int | None = None, most_waves: int = 0) -> Roll:
         drainer, ledger = self._drainer, self._drainer.ledger
         groups, waves = grouped(self._drainer, order), list[Planned]()
         preferred = drainer.nodes
@@ -134,6 +135,11 @@ class Roller:
         later = drainer.nodes_of(machine for group in groups for machine in group)[::-1]
         with ledger.trial():
             while groups:
+                if (
+                    most_waves
+                    and len(waves) + sum(map(self._slack.fewest_waves, groups)) > most_waves
+                ):
+                    break
                 self._progress("planning waves", len(order) - sum(map(len, groups)), len(order))
                 drainer.nodes = safe + later
                 found = self._next_wave(groups, None if waves else first_width)
