@@ -81,7 +81,8 @@ def _fields():
 
 def picture(command):
     """What the command prints on an 80-column terminal, as SVG."""
-    settings = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm", "NO_COLOR": ""}
+    settings = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm"}
+    settings.pop("NO_COLOR", None)
     program = [sys.executable, "-m", "clusterctl_cli", *command.split()]
     run = subprocess.run(program, capture_output=True, cwd=DOCS.parent, env=settings)
     lines = [Text(f"$ clusterctl {command}"), *Text.from_ansi(run.stdout.decode().rstrip()).split()]

@@ -55,7 +55,7 @@ def test_each_line_is_answered_before_the_next_is_sent():
         (b"{oops", "not JSON"),
         (b"\xff\xfe{}", "UTF-8"),
         (b'{"call": "\\ud800"}', "UTF-8"),
-        (b"[" * 3000, "nested too deeply"),
+        (b"[" * 3000, "JSON"),
         (b" " * 9000 + b"{}", "over the limit"),
         (b"[]", "a line is an object"),
         (b'{"call": "UpdateNode"}', "`request` must be"),

@@ -102,10 +102,18 @@ def test_service_waits_until_the_replacement_is_ready(tmp_path):
         pods("d1 a True"),
         pods("d1 a True", "w2 z False"),
         pods("d1 a True", "w2 z True"),
+        pods("d1 a True", "w2 z True"),
+        pods("d1 a True", "w2 z True", "j2 z True"),
     ]
     ran = run_script(tmp_path, kubectl("a"), pods=readings)
     assert ran.status == 0
-    assert verbs(ran)[4:9] == ["drain", "census", "census", "census", "service"]
+    assert verbs(ran)[4:11] == ["drain", *["census"] * 5, "service"]
+
+
+def test_a_job_that_has_ended_does_not_stop_the_script(tmp_path):
+    readings = [pods("d1 a True", "j1 a True"), pods("d1 a True")]
+    ran = run_script(tmp_path, kubectl("a"), pods=readings, env=SHORT)
+    assert (ran.status, ran.to("service")) == (0, [["a"]])
 
 
 def test_steps_are_evicted_one_after_another(tmp_path):

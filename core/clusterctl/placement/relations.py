@@ -1,6 +1,6 @@
 """Which jobs the affinity, anti-affinity and spread rules of other jobs refer to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from clusterctl.model.constraints import Peers, Spread
@@ -45,9 +45,19 @@ class Relations:
     @cached_property
     def shunned_by(self) -> Mapping[str, dict[str, set[str]]]:
         """For each job and each kind of domain, the jobs whose anti-affinity selects it."""
+        return self._selecting(lambda job: job.anti_affinity)
+
+    @cached_property
+    def sought_by(self) -> Mapping[str, dict[str, set[str]]]:
+        """The same for affinity."""
+        return self._selecting(lambda job: job.affinity)
+
+    def _selecting(
+        self, terms: Callable[[Job], tuple[Peers, ...]]
+    ) -> Mapping[str, dict[str, set[str]]]:
         index: dict[str, dict[str, set[str]]] = {}
         for job in self._jobs.values():
-            for term in job.anti_affinity:
+            for term in terms(job):
                 for other in self.selected(job, term):
                     index.setdefault(other, {}).setdefault(term.per, set()).add(job.id)
         return index

@@ -522,3 +522,22 @@ a roll names the lack of room on a machine that a budget holds too:
   asks:
     - {drain: --all --rolling, verdict: fail, blockers: ["budget:lone", "labels:pinned"],
        says: [--allow-waiting, --skip-blocked]}
+
+Kubernetes draws a claim to the zone of its follower, where only one of them fits:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: ash, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: birch, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: cedar, resources: {cpus: 4}, labels: {zone: b}}
+    jobs:
+      - {id: cache, resources: {cpus: 1}}
+      - {id: web, resources: {cpus: 2}, affinity: [{per: zone, jobs: [cache]}]}
+      - {id: filler, resources: {cpus: 3}}
+    claims:
+      - {id: cache.0, job: cache, agent: ash}
+      - {id: web.0, job: web, agent: ash}
+      - {id: filler.0, job: filler, agent: birch}
+  asks:
+    - {drain: ash, verdict: undecided, robust: false, says: [cache.0 to birch]}
+    - {drain: ash --directed, verdict: ok, moves: {cache.0: cedar, web.0: cedar}}

@@ -50,10 +50,10 @@ census() {
 # kubectl drain returns when the old pods are gone, and says nothing about the new ones.
 replaced() {
   census >"$work/now" || return 1
-  awk -v step="$1" -v back="${2:-move}" '
+  awk -v step="$1" -v back="${2:-move}" -v skip="${skip-Job}" '
     part == "nodes" { leaving[$0] }
     part == "moves" && $1 <= step && $3 != "move" && $3 != back { excused[$2] }
-    part == "before" && $3 != "-" && $3 != "Job" && !($1 in excused) {
+    part == "before" && $3 != "-" && $3 != skip && !($1 in excused) {
       placed[$4]++; ready[$4] += ($5 == "True"); if ($2 in leaving) watched[$4]
     }
     part == "now" { placed[$4]--; ready[$4] -= ($5 == "True") }
@@ -67,6 +67,11 @@ await_replacements() {
   : >"$work/short"
   wait_until "$drain_timeout" replaced "$@" ||
     die "Replacements were not ready in $drain_timeout seconds: $(sort "$work/short" | tr '\n' ' ')"
+  awk 'NR == FNR { leaving[$0]; next } $2 in leaving && $3 == "Job" { found = 1 }
+    END { exit !found }' "$work/nodes" "$work/before" || return 0
+  # A Job replaces its pod only after a pause, and not at all if it has ended meanwhile.
+  skip="" wait_until $((drain_timeout < 30 ? drain_timeout : 30)) replaced "$@" ||
+    say "Going on without the pods of: $(sort "$work/short" | tr '\n' ' ')"
 }
 
 drain() {

@@ -12,7 +12,7 @@ from clusterctl.placement.packing.site import Item
 from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.concessions import expendable_bystanders
 from clusterctl.planners.drain.guarantees import always_ends_well, has_room_to_spare
-from clusterctl.planners.drain.scheduler import Scheduler, SpreadingScheduler, Stranding
+from clusterctl.planners.drain.scheduler import Scheduler, ScoringScheduler, Stranding
 from clusterctl.planners.drain.wave import Drainer
 
 _MOST_SHUFFLES = 24
@@ -128,7 +128,7 @@ def _trials(
     for order in (kindest, by_name, freest_first):
         yield Scheduler, order
     if on_kubernetes and len(items) * agents <= _MOST_PAIRS_TO_SCORE:
-        yield SpreadingScheduler, harshest
-        yield SpreadingScheduler, sorted(kindest, key=lambda item: _is_picky(item.shape))
+        yield ScoringScheduler, harshest
+        yield ScoringScheduler, sorted(kindest, key=lambda item: _is_picky(item.shape))
     for _ in range(shuffles):
         yield Scheduler, shuffler.sample(by_name, len(items))

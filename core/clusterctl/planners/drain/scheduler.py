@@ -140,22 +140,41 @@ class Scheduler:
         return found
 
 
-class SpreadingScheduler(Scheduler):
-    """Also keeps a job's instances apart, as Kubernetes's default scoring does.
+class ScoringScheduler(Scheduler):
+    """Adds two of Kubernetes's default scores, each with twice the weight of emptiness.
 
-    That score has twice the weight of emptiness, so it can send a claim to a fuller agent.
+    They keep a job's instances apart, and draw a claim towards those whose affinity seeks it.
     """
 
     def _choose(self, shape: Shape) -> Node | None:
         site = self._site
         nodes = [node for node in site.nodes if site.fits(shape, node)]
+        if not nodes:
+            return None
+        crowding, pull = self._crowding(shape, nodes), self._pull(shape, nodes)
+        most, least = max(crowding.values()), min(pull.values())
+        span = max(pull.values()) - least or 1
+        return min(
+            nodes,
+            key=lambda n: (
+                self._scores[n.id] + 2 * crowding[n] / most - 2 * (pull[n] - least) / span,
+                n.id,
+            ),
+        )
+
+    def _crowding(self, shape: Shape, nodes: list[Node]) -> dict[Node, float]:
         crowding = dict.fromkeys(nodes, 0.0)
         for key, max_skew in _DEFAULT_SPREAD.items():
-            counts = site.ledger.tallies.tally(frozenset([shape.job.id]), key).counts
+            counts = self._site.ledger.tallies.tally(frozenset([shape.job.id]), key).counts
             weight = log(len({node.labels.get(key) for node in nodes}) + 2)
             for node in (node for node in nodes if key in node.labels):
                 crowding[node] += counts.get(node.labels[key], 0) * weight + max_skew - 1
-        most = max(crowding.values(), default=1)
-        return min(
-            nodes, key=lambda n: (self._scores[n.id] + 2 * crowding[n] / most, n.id), default=None
-        )
+        return crowding
+
+    def _pull(self, shape: Shape, nodes: list[Node]) -> dict[Node, int]:
+        ledger, pull = self._site.ledger, dict.fromkeys(nodes, 0)
+        for key, seekers in ledger.relations.sought_by.get(shape.job.id, {}).items():
+            counts = ledger.tallies.tally(frozenset(seekers), key).counts
+            for node in (node for node in nodes if key in node.labels):
+                pull[node] += counts.get(node.labels[key], 0)
+        return pull
