@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from clusterctl.formats import events
@@ -35,7 +35,7 @@ class Document:
         """
         if not _JSON_START.match(self.text):
             return None
-        decoder = json.JSONDecoder(parse_float=Decimal)
+        decoder = json.JSONDecoder(parse_float=lru_cache(maxsize=4096)(Decimal))
         values, position = [], 0
         try:
             while (position := _skip_space(self.text, position)) < len(self.text):
