@@ -541,3 +541,17 @@ Kubernetes draws a claim to the zone of its follower, where only one of them fit
   asks:
     - {drain: ash, verdict: undecided, robust: false, says: [cache.0 to birch]}
     - {drain: ash --directed, verdict: ok, moves: {cache.0: cedar, web.0: cedar}}
+
+on Kubernetes the claim with one agent to go to gets the first step:
+  snapshot:
+    scheduler: kubernetes
+    agents:
+      - {id: ash, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: birch, resources: {cpus: 4}, labels: {zone: a}}
+      - {id: cedar, resources: {cpus: 9}, labels: {zone: b}}
+    jobs: [{id: db, resources: {cpus: 1}}, {id: web, resources: {cpus: 1}, require: {zone: [a, b]}}]
+    claims:
+      - {id: db.0, job: db, agent: ash, volumes: [{id: data, where: zone=a}]}
+      - {id: web.0, job: web, agent: ash}
+      - {id: db.1, job: db, agent: birch, resources: {cpus: 3}}
+  asks: [{drain: ash, verdict: ok, robust: null, steps: [[db.0], [web.0]]}]

@@ -8,7 +8,7 @@ from clusterctl.model.jobs import Claim
 from clusterctl.model.plans import Fate, Step
 from clusterctl.placement.budgets import Gauge
 from clusterctl.placement.packing.greedy import bulk, hardest_first
-from clusterctl.placement.packing.site import Item
+from clusterctl.placement.packing.site import Candidates, Item, Site
 from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.concessions import expendable_bystanders
 from clusterctl.planners.drain.guarantees import always_ends_well, has_room_to_spare
@@ -16,6 +16,7 @@ from clusterctl.planners.drain.scheduler import Scheduler, ScoringScheduler, Str
 from clusterctl.planners.drain.wave import Drainer
 
 _MOST_SHUFFLES = 24
+_FEW_AGENTS = 3
 _SHUFFLED_CLAIMS = 1500
 _MOST_PAIRS_TO_SCORE = 100_000
 
@@ -56,13 +57,12 @@ def stress(
         on_kubernetes = ledger.cluster.scheduler == "kubernetes"
         steps = None
         if want_steps and policy.expendable_below is None:
-            # Where it may matter, claims with few agents to choose from get their room first.
-            picky = {i for i in moving if on_kubernetes and not proved and _is_picky(i.shape)}
-            steps = Scheduler(drainer, site, fates).run(hardest_first(items), picky).steps
+            ahead = _by_scarcity(site, moving) if on_kubernetes and not proved else []
+            steps = Scheduler(drainer, site, fates).run(hardest_first(items), ahead).steps
         if proved:
             return Robustness(True, None, steps)
         if spenders and (
-            stranding := Scheduler(drainer, site, fates).run(items, spenders).stranding
+            stranding := Scheduler(drainer, site, fates).run(items, [spenders]).stranding
         ):
             return Robustness(False, stranding, steps)
         for scheduler, order in _trials(items, on_kubernetes, len(site.nodes)):
@@ -105,6 +105,22 @@ def _spend_what_movers_need(
     return {
         i for g, found in spenders.items() if g in needed and len(found) >= g.allowed for i in found
     }
+
+
+def _by_scarcity(site: Site, items: list[Item]) -> list[set[Item]]:
+    """Claims that should get their room first: those with one agent to go to, then two, and so on.
+
+    A real scheduler weighs more than can be simulated, but it cannot give away room that is taken.
+    """
+    with site.effort.granted(0):
+        choices = Candidates(site, items if len(items) <= _SHUFFLED_CLAIMS else ()).of
+    groups: list[set[Item]] = [set() for _ in range(_FEW_AGENTS + 1)]
+    for item in items:
+        if 0 < (count := len(choices.get(item.shape, ()))) <= _FEW_AGENTS:
+            groups[count - 1].add(item)
+        elif _is_picky(item.shape):
+            groups[-1].add(item)
+    return groups
 
 
 def _is_picky(shape: Shape) -> bool:

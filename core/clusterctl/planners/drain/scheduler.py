@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import islice
 from math import log
 from typing import NamedTuple
@@ -51,14 +51,15 @@ class Scheduler:
         self._scores = {name: score for score, name in self._ranked}
         self._heaps: dict[Hashable, list[tuple[float, str]]] = {}
 
-    def run(self, order: list[Item], ahead: Collection[Item] = ()) -> Run:
-        """The items in `ahead` get steps of their own, before the others."""
+    def run(self, order: list[Item], ahead: Sequence[Collection[Item]] = ()) -> Run:
+        """Each group in `ahead` gets steps of its own, in turn, before the other items."""
         site, stepper = self._site, self._drainer.stepper
         steps: list[list[Item]] = []
         waiting: list[Item] = []
         tidy = True
         with site.ledger.trial():
-            parts = [i for i in order if i in ahead], [i for i in order if i not in ahead]
+            parts = [[item for item in order if item in group] for group in ahead]
+            parts.append([item for item in order if not any(item in group for group in ahead)])
             queue = [step for part in parts for step in stepper.split(part, self._fates)]
             while queue and (batch := self._allowed(queue)):
                 for item in batch:
