@@ -148,3 +148,10 @@ def test_completion_offers_commands_and_options():
     assert "_CLUSTERCTL_COMPLETE" in run("completion", "zsh").out
     request = {"_CLUSTERCTL_COMPLETE": "bash_complete", "COMP_WORDS": "clusterctl drain --rol"}
     assert "--rolling" in run(env=request | {"COMP_CWORD": "2"}).out
+
+
+def test_preempt_refuses_more_instances_than_its_limit():
+    snapshot = "agents: [{id: a}]\njobs: [{id: j, pending: 1000001}]"
+    outcome = run("preempt", "-f", "-", stdin=snapshot)
+    assert outcome.status == 2
+    assert "above the limit of 1,000,000" in outcome.err

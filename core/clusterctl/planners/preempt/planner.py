@@ -32,6 +32,8 @@ from clusterctl.scheduling.preemption.finder import SlotFinder
 from clusterctl.scheduling.preemption.policy import Harm, Policy
 from clusterctl.scheduling.preemption.registry import default_rules, make_policy
 
+MOST_INSTANCES = 1_000_000
+
 
 class PreemptResult(NamedTuple):
     verdict: Verdict
@@ -66,6 +68,9 @@ def plan_preempt(
     """
     policy = policy or PreemptPolicy(default_rules(cluster))
     asked = in_turn(_asked(cluster, list(jobs), new_jobs))
+    if (count := sum(job.pending for job in asked)) > MOST_INSTANCES:
+        cause = f"{count:,} instances are asked for, above the limit of {MOST_INSTANCES:,}"
+        raise InputError(cause, hint="name fewer jobs, or lower their `pending`")
     ledger = Ledger(with_jobs(cluster, new_jobs))
     question = _Question(cluster, ledger, asked, tuple(new_jobs), effort, progress)
     result, harm = question.answer(policy, explain=True)
