@@ -6,7 +6,7 @@ from fractions import Fraction
 from clusterctl.model.agents import Agent
 from clusterctl.model.fields import Resources
 from clusterctl.model.jobs import Claim, Job
-from clusterctl.model.resources import PORTS, UNIT, excess, total
+from clusterctl.model.resources import PORTS, excess, total
 from clusterctl.model.roles import Role
 from clusterctl.placement.ledger import Ledger
 
@@ -142,9 +142,6 @@ class Accounts:
         """The largest part that it holds of any one resource."""
         parts = (Fraction(account.held.get(name, 0), size) for name, size in self.capacity.items())
         return max(parts, default=Fraction(0))
-
-    def weighted_share(self, account: Account) -> Fraction:
-        return self.dominant_share(account) * UNIT / account.role.weight
 
 
 def times(resources: Resources, instances: int) -> Resources:

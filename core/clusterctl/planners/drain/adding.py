@@ -1,6 +1,6 @@
 """Finding the machines that, added, let a wave's claims find room."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from clusterctl.model.fields import EMPTY, Resources
@@ -13,6 +13,7 @@ from clusterctl.placement.nodes import Node
 from clusterctl.placement.packing.greedy import first_fit
 from clusterctl.placement.packing.site import Site
 from clusterctl.placement.peers import label_keys
+from clusterctl.placement.shapes import Shape
 from clusterctl.planners.drain.holds import holds, lifted
 from clusterctl.planners.drain.robustness import stress
 from clusterctl.planners.drain.wave import Drainer
@@ -46,10 +47,15 @@ def extended(
             drainer.nodes = before
 
 
-def works(drainer: Drainer, machines: Sequence[str], waived: Mapping[str, Fate] = EMPTY) -> bool:
+def works(
+    drainer: Drainer,
+    machines: Sequence[str],
+    waived: Mapping[str, Fate] = EMPTY,
+    reshape: Callable[[Shape], Shape] | None = None,
+) -> bool:
     """Whether a short search finds every claim a place, holds aside."""
     with lifted(holds(drainer, machines, waived)), drainer.effort.granted(_STEPS_FOR_A_TRY):
-        return drainer.would(machines, waived).verdict is Verdict.OK
+        return drainer.would(machines, waived, reshape).verdict is Verdict.OK
 
 
 def kinds_for(

@@ -162,15 +162,10 @@ class Remedies:
     def _works_as(
         self, job: str, change: Callable[[Shape], Shape], others: dict[str, Fate]
     ) -> bool:
-        drainer = self._drainer
-        with (
-            lifted(holds(drainer, self._machines, others)),
-            drainer.effort.granted(_STEPS_FOR_A_TRY),
-        ):
-            found = drainer.would(
-                self._machines, others, lambda s: change(s) if s.job.id == job else s
-            )
-        return found.verdict is Verdict.OK
+        def reshape(shape: Shape) -> Shape:
+            return change(shape) if shape.job.id == job else shape
+
+        return adding.works(self._drainer, self._machines, others, reshape)
 
     def _softer_rules(self, shortage: Shortage, others: dict[str, Fate]) -> Iterator[str]:
         job = self._drainer.ledger.jobs[shortage.claims[0].job]

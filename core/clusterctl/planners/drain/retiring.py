@@ -7,7 +7,7 @@ from clusterctl.model.verdicts import Blocker, Verdict
 from clusterctl.model.words import listed
 from clusterctl.planners.drain.choosing import Chooser, Planned
 from clusterctl.planners.drain.drafts import Draft, Need
-from clusterctl.planners.drain.rolling import fewest_by_width, grouped
+from clusterctl.planners.drain.rolling import fewest_by_width, grouped, without
 from clusterctl.planners.drain.sequencing import sequence
 from clusterctl.planners.drain.wave import Drainer
 
@@ -63,6 +63,5 @@ def _afresh(drainer: Drainer, whole: Planned, most_down: int) -> Sequence[Planne
             return ()
         drainer.perform(*planned.wave)
         waves.append(planned)
-        done = set(planned.wave.machines)
-        groups = [rest for group in groups if (rest := [m for m in group if m not in done])]
+        groups = without(groups, set(planned.wave.machines))
     return waves

@@ -35,6 +35,11 @@ def grouped(drainer: Drainer, machines: Sequence[str]) -> list[list[str]]:
     return list(groups.values())
 
 
+def without(groups: list[list[str]], done: set[str]) -> list[list[str]]:
+    """What is left of the groups after a wave."""
+    return [rest for group in groups if (rest := [m for m in group if m not in done])]
+
+
 def fewest_by_width(drainer: Drainer, machines: Sequence[str], width: int) -> int:
     return sum(-(-len(group) // width) for group in grouped(drainer, machines))
 
@@ -148,7 +153,7 @@ class Roller:
                 waves.append(found)
                 drainer.service(found.wave)
                 done = set(found.wave.machines)
-                groups = [rest for g in groups if (rest := [m for m in g if m not in done])]
+                groups = without(groups, done)
                 safe[:0] = drainer.nodes_of(found.wave.machines)
                 later = [node for node in later if node.agent.machine not in done]
         drainer.nodes = preferred
